@@ -1,0 +1,1 @@
+"""Statistics and reports, computed from the scores of any system."""

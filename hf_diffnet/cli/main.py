@@ -1,0 +1,77 @@
+"""Finds the command, runs it, and turns a user's mistake into a message and status 2."""
+
+import argparse
+import logging
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from importlib import import_module
+
+from .. import __version__
+from ..errors import DiffNetError
+
+COMMANDS = {
+    "train": "Train a system from a recipe",
+    "evaluate": "Measure accuracy, with its 95% interval",
+    "predict": "Pick the ending of one story, or of each story in a file",
+    "explain": "Show which sentences and words decided a prediction",
+    "audit": "Check whether a data set or a model needs the story",
+    "data": "Show or export data as it is read",
+    "export": "Write a model as ONNX",
+    "push": "Publish a model folder on the Hugging Face Hub",
+    "reproduce": "Put the papers' figures beside ours",
+}
+
+
+def build_parser(command: str | None = None) -> argparse.ArgumentParser:
+    """The parser, with the options of `command` alone, so that no other command's module is imported."""
+    parser = argparse.ArgumentParser(prog="hf-diffnet", description="Pick the right ending of a story.")
+    parser.add_argument("--version", action="version", version=f"hf-diffnet {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary.replace("%", "%%"), description=summary + ".")
+        if name == command:
+            module = import_module(f".{name}", __package__)
+            module.add_arguments(subparser)
+            subparser.set_defaults(run=module.run)
+    return parser
+
+
+def _stop(number: int, _frame: object) -> None:
+    raise SystemExit(128 + number)  # unwinds, so that temporary files are removed
+
+
+def _show_messages() -> None:
+    logger = logging.getLogger("hf_diffnet")
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.setLevel(logging.INFO)
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+
+
+def run_guarded(action: Callable[[], None]) -> int:
+    """Run a command, and give its exit status."""
+    _show_messages()
+    previous = signal.signal(signal.SIGTERM, _stop)
+    try:
+        action()
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has what it wanted
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (DiffNetError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    arguments = build_parser(words[0] if words else None).parse_args(words)
+    return run_guarded(lambda: arguments.run(arguments))

@@ -1,0 +1,1 @@
+"""Examples, and the files that they come from. Nothing here knows a model."""

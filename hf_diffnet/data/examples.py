@@ -1,0 +1,19 @@
+"""The rows that every part of the package passes around."""
+
+from typing import TypedDict
+
+UNKNOWN = -1
+
+
+class Story(TypedDict):
+    """A corpus row, such as one of ROCStories."""
+
+    id: str
+    story: list[str]
+
+
+class Example(Story):
+    """A story with two or more endings. `label` counts from 0, and is `UNKNOWN` without an answer."""
+
+    endings: list[str]
+    label: int

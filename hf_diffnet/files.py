@@ -1,0 +1,63 @@
+"""Writing results so that a half-written one never stands under its final name."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .errors import DiffNetError
+
+StrPath = str | os.PathLike[str]
+
+
+def sync(path: Path) -> None:
+    """Put a file's bytes on the disk, so that a rename can't outlive them in a power cut."""
+    with open(path, "rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def atomic_path(path: StrPath) -> Iterator[Path]:
+    """Give a temporary path that replaces `path` if the block ends well, and is removed otherwise."""
+    target = Path(path)
+    if target.is_dir():
+        raise DiffNetError(f"{path} is a folder. Name a file to write.")
+    if target.exists() and not target.is_file():  # a pipe or a device, which a rename would destroy
+        yield target
+        return
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
+    try:
+        yield partial
+        sync(partial)
+        os.replace(partial, target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: StrPath, text: str) -> None:
+    with atomic_path(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: StrPath, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def refuse_overwriting_inputs(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None]) -> None:
+    """Stop if an output is one of the inputs or another output, under any spelling or link."""
+    sources = [Path(source) for source in inputs if source is not None and os.path.exists(source)]
+    seen: set[Path] = set()
+    for output in outputs:
+        if output is None:
+            continue
+        target = Path(output).resolve()
+        if target in seen:
+            raise DiffNetError(f"Two outputs would both be written to {output}. Give each its own name.")
+        seen.add(target)
+        if target.exists() and any(target.samefile(source) for source in sources):
+            raise DiffNetError(f"{output} is an input of this command, and would be replaced. Choose another name.")

@@ -1,0 +1,1 @@
+"""The `evaluate` module: see `hf_diffnet.METRIC_PATH`."""

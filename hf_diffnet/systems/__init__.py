@@ -1,0 +1,1 @@
+"""Everything that scores endings answers one call, `System.score`."""

@@ -1,0 +1,49 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+VERSION = re.findall(r'__version__ = "(.+)"', (HERE / "hf_diffnet" / "__init__.py").read_text(encoding="utf-8"))[0]
+ONNX = ["onnx>=1.17", "onnxruntime>=1.20"]
+
+setup(
+    name="hf-diffnet",
+    version=VERSION,
+    description="Pick the right ending of a story: Diff-Net and the UW style system for Hugging Face",
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=sorted({*find_packages(include=["hf_diffnet", "hf_diffnet.*"]), "hf_diffnet.modeling"}),
+    package_dir={"hf_diffnet.modeling": "modeling"},
+    package_data={
+        "": ["*.jinja", "*.yaml", "*.json", "*.jsonl", "*.md", "*.css", "py.typed"],
+        "hf_diffnet.analysis": ["templates/*"],
+        "hf_diffnet.data": ["sample/*"],
+        "hf_diffnet.training": ["recipes/*"],
+    },
+    install_requires=[
+        "accelerate>=1.16",
+        "datasets>=5.2",
+        "evaluate>=0.4.6",
+        "filelock>=3.12",
+        "huggingface-hub>=2.8",
+        "jinja2>=3.1",
+        "nltk>=3.9",
+        "numpy>=1.26",
+        "openpyxl>=3.1",
+        "pyarrow>=15",
+        "pyyaml>=6",
+        "safetensors>=0.4",
+        "scikit-learn>=1.4",
+        "scipy>=1.11",
+        "torch>=2.9",
+        "tqdm>=4.66",
+        "transformers>=5.27",
+    ],
+    extras_require={
+        "onnx": ONNX,
+        "dev": [*ONNX, "build", "hypothesis", "matplotlib", "mypy", "pytest", "ruff", "tensorboard", "types-PyYAML"],
+    },
+    entry_points={"console_scripts": ["hf-diffnet = hf_diffnet.cli.main:main"]},
+)
