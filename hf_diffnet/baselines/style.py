@@ -1,0 +1,147 @@
+"""The UW style classifier (Schwartz et al., 2017): logistic regression on each ending, without its story."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+from scipy import sparse
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.linear_model import LogisticRegression
+
+from ..analysis.statistics import credits
+from ..data.examples import Example
+from ..errors import DataError, DiffNetError, ModelError
+from ..files import atomic_path, write_json
+from ..systems.base import System
+from .style_features import features_of_endings, style_features
+
+C_CANDIDATES = (0.001, 0.005, 0.01, 0.02, 0.05)
+MIN_OCCURRENCES = 5
+NAMES_FILE, WEIGHTS_FILE = "style.json", "style.safetensors"
+
+#: For each example, an (endings, k) array of dense features, such as a language model's scores.
+Extra = Sequence[np.ndarray] | None
+
+
+def count_features(examples: Sequence[Example]) -> tuple[sparse.csr_matrix, list[str]]:
+    """The (endings, features) counts of all the examples' endings in order, and the features' names."""
+    vectorizer = DictVectorizer()
+    return sparse.csr_matrix(vectorizer.fit_transform(features_of_endings(examples))), vectorizer.feature_names_
+
+
+def right_endings(examples: Sequence[Example]) -> np.ndarray:
+    """For all the examples' endings in order, whether it is the right one."""
+    for example in examples:
+        if not 0 <= example["label"] < len(example["endings"]):
+            raise DataError(f"Row {example['id']!r} has no answer, and the style classifier needs one for every row.")
+    return np.array([at == example["label"] for example in examples for at in range(len(example["endings"]))])
+
+
+def fit_weights(counts: sparse.csr_matrix, right: np.ndarray, c: float, dense: np.ndarray | None = None) -> np.ndarray:
+    """A weight for each column of `counts` and then of `dense`, to apply to unscaled values. A rare feature's is 0.
+
+    The intercept and the dense means add the same amount to each ending, so no ranking or softmax needs them.
+    """
+    dense = np.empty((len(right), 0)) if dense is None else dense
+    common = np.flatnonzero(np.asarray(counts.sum(axis=0)).ravel() >= MIN_OCCURRENCES)
+    columns = np.concatenate([common, counts.shape[1] + np.arange(dense.shape[1])])
+    weights = np.zeros(counts.shape[1] + dense.shape[1])
+    if not len(columns):
+        return weights
+    # Log-probabilities are negative and far from 0, so a maximum is no scale for them: they are standardised.
+    spread = np.where(np.ptp(dense, axis=0) > 0, dense.std(axis=0), 1.0)
+    scale = np.concatenate([counts.max(axis=0).toarray().ravel()[common], spread])
+    values = sparse.hstack([counts[:, common], sparse.csr_matrix(dense - dense.mean(axis=0))], format="csr")
+    regression = LogisticRegression(C=c, max_iter=1000).fit(values @ sparse.diags(1 / scale), right)
+    weights[columns] = regression.coef_[0] / scale
+    return weights
+
+
+def _dense(examples: Sequence[Example], extra: Extra, width: int | None = None) -> list[np.ndarray]:
+    """`extra`, checked against the examples and, if given, the number of features that a classifier knows."""
+    if extra is None:
+        extra = [np.empty((len(example["endings"]), 0)) for example in examples]
+    if len(extra) != len(examples):
+        raise DiffNetError(f"There are extra features for {len(extra)} rows, and {len(examples)} rows.")
+    arrays = [np.asarray(values, dtype=float) for values in extra]
+    for example, values in zip(examples, arrays, strict=True):
+        shape = (len(example["endings"]), arrays[0].shape[-1] if width is None else width)
+        if values.shape != shape:
+            raise DiffNetError(f"Row {example['id']!r} needs extra features of shape {shape}, not {values.shape}.")
+        if not np.isfinite(values).all():
+            raise DiffNetError(f"An extra feature of row {example['id']!r} is not a finite number.")
+    return arrays
+
+
+class StyleClassifier(System):
+    """Scores an ending by the weighted sum of its style features, and of any extra ones."""
+
+    def __init__(self, weights: dict[str, float], extra_weights: np.ndarray, c: float) -> None:
+        self.weights = weights
+        self.extra_weights = extra_weights
+        self.c = c
+
+    @classmethod
+    def fit(cls, examples: Sequence[Example], *, c: float, extra: Extra = None) -> Self:
+        """Learn from rows with answers. `c` is the inverse of the strength of the L2 penalty."""
+        if not len(examples):
+            raise DataError("The style classifier has no rows to train on.")
+        if not 0 < c < math.inf:
+            raise DiffNetError(f"The style classifier's C must be a positive number, not {c}.")
+        right, dense = right_endings(examples), np.vstack(_dense(examples, extra))
+        counts, names = count_features(examples)
+        weights = fit_weights(counts, right, c, dense)
+        used = {names[column]: float(weights[column]) for column in np.flatnonzero(weights[: len(names)])}
+        return cls(used, weights[len(names) :], c)
+
+    def _style(self, ending: str) -> float:
+        return sum(self.weights.get(name, 0.0) * count for name, count in style_features(ending).items())
+
+    def logits(self, examples: Sequence[Example], extra: Extra = None) -> list[np.ndarray]:
+        return [
+            np.array([self._style(ending) for ending in example["endings"]]) + values @ self.extra_weights
+            for example, values in zip(examples, _dense(examples, extra, len(self.extra_weights)), strict=True)
+        ]
+
+    def save(self, folder: Path) -> None:
+        tensors = {"weights": np.array(list(self.weights.values())), "extra_weights": self.extra_weights}
+        with atomic_path(Path(folder) / WEIGHTS_FILE) as partial:
+            partial.write_bytes(save(tensors))
+        write_json(Path(folder) / NAMES_FILE, {"c": self.c, "features": list(self.weights)})
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            saved = json.loads((Path(folder) / NAMES_FILE).read_text(encoding="utf-8"))
+            tensors = load_file(Path(folder) / WEIGHTS_FILE)
+            weights = dict(zip(saved["features"], tensors["weights"].tolist(), strict=True))
+            return cls(weights, tensors["extra_weights"], saved["c"])
+        except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+            raise ModelError(
+                f"{folder} holds no whole style classifier ({NAMES_FILE} and {WEIGHTS_FILE}): {error}"
+            ) from error
+
+
+def choose_c(
+    train: Sequence[Example],
+    held_out: Sequence[Example],
+    candidates: Sequence[float] = C_CANDIDATES,
+    extra_train: Extra = None,
+    extra_held_out: Extra = None,
+) -> float:
+    """The C whose classifier is most accurate on `held_out`. A tie goes to the smallest, the simplest model."""
+    if not len(held_out) or not len(candidates):
+        raise DiffNetError("Choosing the style classifier's C needs held-out rows and at least one value to try.")
+    right_endings(held_out)
+    labels = [example["label"] for example in held_out]
+
+    def earned(c: float) -> float:
+        logits = StyleClassifier.fit(train, c=c, extra=extra_train).logits(held_out, extra_held_out)
+        return credits([row.tolist() for row in logits], labels).sum()
+
+    return max(sorted(candidates), key=earned)
