@@ -1,0 +1,80 @@
+"""CSV and TSV, with any usual separator."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import IO
+
+from .. import limits
+from ..options import ReadOptions
+from ..problems import Record, RowError
+from .formulas import restore
+from .opening import lines, too_long
+from .tables import Row, filled_rows, first_rows, rate_header, table_records
+
+SEPARATORS = "\t,;|"
+_QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
+
+
+def _quoted_rows(text: IO[str], source: str, separator: str) -> Iterator[Row]:
+    """Rows are numbered as a spreadsheet shows them, with the line too where the two differ."""
+    size, place = 0, ""
+
+    def counted() -> Iterator[str]:
+        nonlocal size
+        for line in lines(text, source):
+            size += len(line)
+            if size > limits.ROW_CHARACTERS:
+                raise too_long(source, place)
+            yield line
+
+    csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARACTERS))
+    reader = csv.reader(counted(), delimiter=separator, strict=True, skipinitialspace=True)
+    for number in count(1):
+        size, line = 0, reader.line_num + 1
+        place = f"row {number}" if line == number else f"row {number} (line {line})"
+        try:
+            yield place, next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            yield place, RowError('a quotation mark opens a cell and doesn\'t close it. Inside quotes, write " as "".')
+
+
+def _tabbed_rows(text: IO[str], source: str) -> Iterator[Row]:
+    for number, line in enumerate(lines(text, source), 1):
+        cells = line.rstrip("\n").split("\t")
+        unquoted = [c[1:-1].replace('""', '"') if '""' in c and _QUOTED.fullmatch(c) else c for c in cells]
+        yield f"row {number}", unquoted
+
+
+def _quotes_are_text(text: IO[str], source: str, header_index: int) -> bool:
+    """Whether a TSV was written without quoting: each line is a whole row, and some quotation mark encloses no cell."""
+    stray, tabs = False, None
+    for line in islice(filter(str.strip, lines(text, source)), header_index, None):
+        tabs = line.rstrip().count("\t") if tabs is None else tabs
+        if line.count("\t") < tabs or line.rstrip().count("\t") > tabs:
+            return False
+        if not stray and '"' in line:
+            stray = any('"' in cell and not _QUOTED.fullmatch(cell.strip()) for cell in line.split("\t"))
+    return stray
+
+
+def delimited_records(text: IO[str], source: str, options: ReadOptions) -> Iterator[Record]:
+    ratings = {
+        separator: rate_header(first_rows(filled_rows(_quoted_rows(text, source, separator))), options)
+        for separator in SEPARATORS
+    }
+    separator = max(ratings, key=lambda separator: ratings[separator][:2])
+    if not ratings[separator][0] and ratings["\t"][1] > 1:
+        separator = "\t"  # prose has commas, but no tabs
+    if separator == "\t" and _quotes_are_text(text, source, ratings[separator][2]):
+        rows = _tabbed_rows(text, source)
+    else:
+        rows = _quoted_rows(text, source, separator)
+    for place, values in table_records(rows, source, options):
+        # Only a file with the columns that `write_rows` gives it has apostrophes that aren't part of the text.
+        if not isinstance(values, RowError) and "id" in values and "story" in values:
+            values = {name: restore(cell) for name, cell in values.items()}
+        yield Record(place, values)

@@ -1,0 +1,21 @@
+"""The most that the reader takes. Each limit is far above real use, and together they bound its memory."""
+
+FIELD_CHARACTERS = 100_000
+ROW_CHARACTERS = 10_000_000
+ENDINGS = 1_000
+SENTENCES = 10_000
+COLUMNS = 20_000
+NESTING = 32
+
+UNPACKED_BYTES = 4_000_000_000
+WORKBOOK_BYTES = 250_000_000
+ROW_GROUP_BYTES = 1_000_000_000
+LOADED_BYTES = 1_250_000_000
+
+# Prose packs about 3 to 1. Small files may pack as well as they like.
+PACKING_RATIO = 200
+SMALL_BYTES = 32_000_000
+
+
+def most_unpacked(packed_bytes: int, ceiling: int = UNPACKED_BYTES) -> int:
+    return min(ceiling, max(SMALL_BYTES, PACKING_RATIO * packed_bytes))

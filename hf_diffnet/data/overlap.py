@@ -1,0 +1,118 @@
+"""Which rows tell the same story, and splits that never put one story on both sides."""
+
+import hashlib
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from typing import Any, TypeVar
+
+from ..errors import DataError
+
+Row = Mapping[str, Any]
+R = TypeVar("R", bound=Row)
+
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+
+
+class _WordsOnly(dict[int, int | None]):
+    """A table for `str.translate` that drops spaces, punctuation and invisible characters, and keeps emoji."""
+
+    def __missing__(self, code: int) -> int | None:
+        category = unicodedata.category(chr(code))
+        dropped = category[0] in "PZ" or category in ("Cc", "Cf") or (code < 128 and category[0] == "S")
+        self[code] = None if dropped else code
+        return self[code]
+
+
+_WORDS_ONLY = _WordsOnly()
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:16]
+
+
+def story_key(story: Sequence[str] | str) -> str | None:
+    """A hash that ignores case, spaces and punctuation, or None for an empty story."""
+    text = unicodedata.normalize("NFKC", "".join(story)).casefold()
+    kept = text.translate(_WORDS_ONLY) or "".join(text.split())
+    return _hash(f"story:{kept}") if kept else None
+
+
+def row_keys(row: Row) -> set[str]:
+    """Hashes of a row's story, and of its id if that is a UUID. Model folders store them, so they never change."""
+    keys = {key} if (key := story_key(row["story"])) else set()
+    identifier = str(row.get("id", "")).strip().lower()
+    if _UUID.fullmatch(identifier):
+        keys.add(_hash(f"id:{identifier.replace('-', '')}"))
+    return keys
+
+
+def all_keys(rows: Iterable[Row]) -> frozenset[str]:
+    return frozenset(key for row in rows for key in row_keys(row))
+
+
+def count_seen(rows: Iterable[Row], keys: AbstractSet[str]) -> int:
+    return sum(any(key in keys for key in row_keys(row)) for row in rows)
+
+
+def story_groups(rows: Iterable[Row]) -> list[int]:
+    """A number for each row, from 0 in order of appearance, equal for rows that overlap directly or through others."""
+    parents: list[int] = []
+    first_with_key: dict[str, int] = {}
+
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = parents[parents[index]]
+            index = parents[index]
+        return index
+
+    for index, row in enumerate(rows):
+        parents.append(index)
+        for key in row_keys(row):
+            parents[root(index)] = root(first_with_key.setdefault(key, index))
+    numbers: dict[int, int] = {}
+    return [numbers.setdefault(root(index), len(numbers)) for index in range(len(parents))]
+
+
+def _shuffled_groups(rows: Sequence[Row], seed: int) -> list[list[int]]:
+    members: dict[int, list[int]] = {}
+    for index, group in enumerate(story_groups(rows)):
+        members.setdefault(group, []).append(index)
+    # Sorting by a hash gives one order in every version of Python, which `random.shuffle` doesn't promise.
+    return [members[group] for group in sorted(members, key=lambda group: _hash(f"{seed}:{group}"))]
+
+
+def hold_out(rows: Sequence[R], fraction: float, seed: int) -> tuple[list[R], list[R]]:
+    """`(kept, held)`, each in the rows' order. Above 0, both get a story; a single story is kept."""
+    if not 0 <= fraction < 1:
+        raise DataError(f"The fraction of rows to hold out must be at least 0 and below 1, not {fraction}.")
+    wanted = max(1, round(fraction * len(rows))) if fraction else 0
+    held: set[int] = set()
+    for group in _shuffled_groups(rows, seed)[:-1]:
+        if len(held) >= wanted:
+            break
+        held.update(group)
+    return [row for index, row in enumerate(rows) if index not in held], [rows[index] for index in sorted(held)]
+
+
+def folds(rows: Sequence[Row], k: int, seed: int) -> list[list[int]]:
+    """The row indices of `k` folds, as even as the story groups allow."""
+    if k < 2:
+        raise DataError(f"Cross-validation needs at least 2 folds, not {k}.")
+    groups = _shuffled_groups(rows, seed)
+    if len(groups) < k:
+        raise DataError(f"{k} folds need at least {k} distinct stories, and the data has {len(groups)}.")
+    parts: list[list[int]] = [[] for _ in range(k)]
+    for group in sorted(groups, key=len, reverse=True):
+        min(parts, key=len).extend(group)
+    return [sorted(part) for part in parts]
+
+
+def fingerprint(rows: Iterable[Row]) -> str:
+    """A hash that changes with any id, text or answer, and with the rows' order."""
+    digest = hashlib.sha256()
+    for row in rows:
+        digest.update(json.dumps(dict(row), sort_keys=True).encode())
+    return digest.hexdigest()

@@ -1,0 +1,158 @@
+"""The one way in: from DATA, in any of its forms, to checked rows."""
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..errors import DataError
+from ..files import StrPath
+from . import limits
+from .examples import Example, Story
+from .formats.opening import is_pipe
+from .hub import hub_rows, parse_hub_name
+from .options import Columns, ReadOptions
+from .overlap import story_key
+from .parsing import Need, parse_records
+from .records import file_records, memory_records
+from .splits import COLLECTIONS, collection, split_files, split_name
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+Data = StrPath | Iterable[Mapping[str, Any]]
+
+IN_MEMORY = "rows in memory"
+logger = logging.getLogger(__name__)
+
+
+def _is_hub(data: Data) -> bool:
+    return isinstance(data, str) and data.startswith("hub:")
+
+
+def _named_split(data: Data) -> tuple[str, str] | None:
+    if not isinstance(data, str) or _is_hub(data) or os.path.exists(data):
+        return None
+    if data in COLLECTIONS:
+        choices = " or ".join(f"{data}:{split}" for split in COLLECTIONS[data].splits)
+        raise DataError(f"{data} needs a split: {choices}.")
+    match = re.fullmatch(r"([\w.-]{2,}):(\w+)", data)
+    return (match[1], split_name(match[1], match[2])) if match else None
+
+
+def input_files(data: Data, options: ReadOptions | None = None) -> list[Path]:
+    """The local files behind DATA."""
+    if not isinstance(data, str | os.PathLike):
+        return []
+    if _is_hub(data):
+        folder = Path(parse_hub_name(str(data))[0])
+        return sorted(path for path in folder.rglob("*") if path.is_file()) if folder.is_dir() else []
+    if named := _named_split(data):
+        return split_files(*named, (options or ReadOptions()).data_dir)
+    return [Path(os.path.expanduser(data))]
+
+
+def _source_name(data: Data) -> str:
+    return str(data) if isinstance(data, str | os.PathLike) else IN_MEMORY
+
+
+def stream_rows(data: Data, options: ReadOptions | None, need: Need) -> Iterator[Example]:
+    """One pass over DATA. A fault anywhere in it raises by the end of the pass."""
+    options = options or ReadOptions()
+    if isinstance(data, Mapping):
+        raise DataError("Expected rows, and got one mapping. Choose a split of it, or put a single row in a list.")
+    if not isinstance(data, str | os.PathLike):
+        rows = data.to_dict("records") if hasattr(data, "iloc") and hasattr(data, "to_dict") else data
+        yield from parse_records(memory_records(rows), IN_MEMORY, options, need)
+    elif _is_hub(data):
+        yield from parse_records(memory_records(hub_rows(str(data))), str(data), options, need)
+    else:
+        named = _named_split(data)
+        if named == ("v1.5", "test") and need != "endings":
+            raise DataError(
+                "v1.5:test has no answers: they aren't public. Use v1.5:val, or write the leaderboard's file with "
+                "`predict --submission`."
+            )
+        # The column options describe the user's own file, which one command may read beside a named split.
+        columns = ReadOptions() if named else options
+        for path in input_files(data, options):
+            yield from parse_records(file_records(path, columns), str(path), columns, need)
+
+
+def _within_memory(rows: Iterable[Example], data: Data) -> Iterator[Example]:
+    held = 0
+    for count, row in enumerate(rows, 1):
+        texts = [row["id"], *row["story"], *row["endings"]]
+        held += 340 + 16 * len(texts) + sum(map(sys.getsizeof, texts))
+        if held > limits.LOADED_BYTES and isinstance(data, str | os.PathLike):
+            raise DataError(
+                f"{data}: the first {count:,} rows fill the limit of {limits.LOADED_BYTES:,} bytes of memory. "
+                "Use a part of the data. `predict` and `data show` read any number of rows."
+            )
+        yield row
+
+
+def iter_examples(data: Data, options: ReadOptions | None = None) -> Iterator[Example]:
+    """The examples one at a time, in flat memory. Bad rows raise at the end, so make one pass before acting on any."""
+    if isinstance(data, str | os.PathLike) and is_pipe(Path(data)):
+        raise DataError(f"{data} is a pipe, and the rows are read twice: to check them, then to use them. Give a file.")
+    return stream_rows(data, options, "endings")
+
+
+def load_examples(
+    data: Data, options: ReadOptions | None = None, *, answers: Literal["required", "optional"] = "optional"
+) -> list[Example]:
+    """Every example of a file, a named split, a Hub data set, or rows in memory."""
+    if answers not in ("required", "optional"):
+        raise DataError(f"answers is 'required' or 'optional', not {answers!r}.")
+    return list(_within_memory(stream_rows(data, options, "answers" if answers == "required" else "endings"), data))
+
+
+def load_corpus(data: Data, options: ReadOptions | None = None) -> list[Story]:
+    """Distinct whole stories. An example gives its story with its right ending."""
+    stories: dict[str | None, Story] = {}
+    count = 0
+    for row in _within_memory(stream_rows(data, options, "corpus"), data):
+        count += 1
+        story = [*row["story"], row["endings"][row["label"]]] if row["endings"] else row["story"]
+        stories.setdefault(story_key(story), {"id": row["id"], "story": story})
+    if count > len(stories):
+        logger.info(
+            f"{_source_name(data)}: merged {count - len(stories):,} repeats, leaving {len(stories):,} distinct stories."
+        )
+    return list(stories.values())
+
+
+def read_examples(
+    path: StrPath,
+    *,
+    story_column: Columns = None,
+    ending_column: Columns = None,
+    label_column: str | None = None,
+    label_base: int | None = None,
+) -> "Dataset":
+    """A file's examples, as a `datasets.Dataset` in memory."""
+    from .builder import to_dataset
+
+    options = ReadOptions(None, story_column, ending_column, label_column, label_base)
+    return to_dataset(_within_memory(stream_rows(path, options, "endings"), path))
+
+
+def describe_data(data: Data) -> dict[str, Any]:
+    """The `name`, `terms` and `language` of DATA, fit for a public model card."""
+    if named := _named_split(data):
+        entry = collection(named[0])
+        return {"name": str(data), "terms": entry.terms, "language": entry.language}
+    name, terms = IN_MEMORY, "The trainer's own data, whose authors and terms aren't recorded here."
+    if _is_hub(data):
+        repository, config, split = parse_hub_name(str(data))
+        if os.path.exists(repository) or os.path.isabs(repository):
+            name = ":".join(filter(None, [Path(repository).resolve().name, config, split]))
+        else:
+            name, terms = str(data), f"See https://huggingface.co/datasets/{repository} for its authors and terms."
+    elif isinstance(data, str | os.PathLike):
+        name = Path(data).name
+    return {"name": name, "terms": terms, "language": None}
