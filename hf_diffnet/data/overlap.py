@@ -21,7 +21,9 @@ class _WordsOnly(dict[int, int | None]):
 
     def __missing__(self, code: int) -> int | None:
         category = unicodedata.category(chr(code))
-        dropped = category[0] in "PZ" or category in ("Cc", "Cf") or (code < 128 and category[0] == "S")
+        # U+FFFD stands for a damaged apostrophe in v1.0 test, which v1.5 mends.
+        symbol = category[0] == "S" and (code < 128 or code == 0xFFFD)
+        dropped = symbol or category[0] in "PZ" or category in ("Cc", "Cf")
         self[code] = None if dropped else code
         return self[code]
 

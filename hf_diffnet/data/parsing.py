@@ -8,14 +8,25 @@ from . import limits
 from .answers import AnswerReader
 from .cells import is_blank, to_text, to_texts
 from .examples import UNKNOWN, Example
-from .layouts import Layout, find_layout
+from .layouts import Layout, find_layout, plain
 from .options import ReadOptions
 from .problems import Problems, Record, RowError
 
-# "corpus" takes rows without endings too, and gives them an empty list.
-Need = Literal["answers", "endings", "corpus"]
+# What each row must have. "corpus" is whole stories, with or without endings to choose from, and "story" is any row
+# that is plainly a corpus's or an example's. Rows without endings get an empty list of them.
+Need = Literal["answers", "endings", "corpus", "story"]
+NEEDS_ANSWERS = ("answers", "corpus")
 
 COPA_QUESTIONS = {"cause": "What was the cause?", "effect": "What was the effect?"}
+
+
+def _layout(names: tuple[str, ...], options: ReadOptions, need: Need) -> Layout:
+    layout = find_layout(names, options, corpus=need in ("corpus", "story"))
+    if need == "story" and not layout.endings:
+        # Other columns may be endings under names that we don't know, and showing a corpus would hide that.
+        others = {plain(name) for name in names if name not in (*layout.story, layout.id)}
+        return find_layout(names, options, corpus=others <= {"", "unnamed0", "title", "storytitle"})
+    return layout
 
 
 def _identifier(values: Mapping[str, Any], layout: Layout, position: int) -> str:
@@ -52,7 +63,7 @@ def parse_records(records: Iterable[Record], source: str, options: ReadOptions, 
             if all(map(is_blank, values.values())):
                 continue
             if (names := tuple(values)) != columns:
-                layout, columns = find_layout(names, options, corpus=need == "corpus"), names
+                layout, columns = _layout(names, options, need), names
             example = _example(values, layout, position)
             if layout.label and layout.endings:
                 value = values[layout.label]
@@ -67,7 +78,7 @@ def parse_records(records: Iterable[Record], source: str, options: ReadOptions, 
         position += 1
         if example["label"] != UNKNOWN:
             answered += 1
-        elif need != "endings" and layout.endings:
+        elif need in NEEDS_ANSWERS and layout.endings:
             unanswered.add(place, RowError("no answer, though other rows have one.", layout.label))
         if not problems.count and not unanswered.count:
             yield example

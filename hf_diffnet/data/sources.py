@@ -16,7 +16,7 @@ from .formats.opening import is_pipe
 from .hub import hub_rows, parse_hub_name
 from .options import Columns, ReadOptions
 from .overlap import story_key
-from .parsing import Need, parse_records
+from .parsing import NEEDS_ANSWERS, Need, parse_records
 from .records import file_records, memory_records
 from .splits import COLLECTIONS, collection, split_files, split_name
 
@@ -71,7 +71,7 @@ def stream_rows(data: Data, options: ReadOptions | None, need: Need) -> Iterator
         yield from parse_records(memory_records(hub_rows(str(data))), str(data), options, need)
     else:
         named = _named_split(data)
-        if named == ("v1.5", "test") and need != "endings":
+        if named == ("v1.5", "test") and need in NEEDS_ANSWERS:
             raise DataError(
                 "v1.5:test has no answers: they aren't public. Use v1.5:val, or write the leaderboard's file with "
                 "`predict --submission`."

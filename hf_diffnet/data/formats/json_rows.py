@@ -142,11 +142,11 @@ def _unwrap(record: Record, options: ReadOptions) -> Iterator[Record]:
     if isinstance(values, dict) and values:
         columns = list(values.values())
         lists = [items for items in columns if isinstance(items, list) and items and isinstance(items[0], dict)]
+        by_column = all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns)
         if len(lists) == 1 and header_score(list(lists[0][0]), options) > max(1, header_score(list(values), options)):
             rows = lists[0]
-        elif all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
-            if header_score(list(values), options):
-                rows = [{name: column[key] for name, column in values.items()} for key in columns[0]]
+        elif by_column and header_score(list(values), options):
+            rows = [{name: column[key] for name, column in values.items()} for key in columns[0]]
     if not rows:
         yield record
     for number, row in enumerate(rows, 1):
