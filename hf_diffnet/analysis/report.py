@@ -1,0 +1,72 @@
+"""What every report shares: its forms, and the rule that a user's text stays text in each of them."""
+
+import copy
+import re
+import textwrap
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+WIDTH = 100
+# Controls, the marks that reorder the text after them, and halves of surrogate pairs, which UTF-8 can't hold.
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """The text on one line, with each character that a terminal would obey spelt out, as in `\\x1b`."""
+    return UNPRINTABLE.sub(lambda found: " " if found[0] in "\t\n\r" else ascii(found[0])[1:-1], text)
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    """Text wrapped for the terminal. `indent` opens the first line, and the others align with it."""
+    return textwrap.fill(printable(text), WIDTH, initial_indent=indent, subsequent_indent=" " * len(indent))
+
+
+def percent(share: float, digits: int = 1) -> str:
+    return f"{share:.{digits}%}"
+
+
+def _finalize(value: Any) -> Any:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_finalize,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.filters["percent"] = percent
+
+
+class Report(ABC):
+    """Prints as text, displays in a notebook, and converts to JSON's types or to one HTML file."""
+
+    template: ClassVar[str]
+
+    def __init__(self, findings: dict[str, Any]) -> None:
+        self._findings = findings
+
+    @abstractmethod
+    def __str__(self) -> str: ...
+
+    @abstractmethod
+    def _context(self) -> dict[str, Any]:
+        """The template's variables, among them the page's `title`."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return copy.deepcopy(self._findings)
+
+    def to_html(self) -> str:
+        """A whole page, which loads nothing and runs no script."""
+        return TEMPLATES.get_template("page.html.jinja").render(content=self.template, **self._context())
+
+    def _repr_html_(self) -> str:
+        return TEMPLATES.get_template("fragment.html.jinja").render(content=self.template, **self._context())

@@ -1,0 +1,27 @@
+"""hf-diffnet explain"""
+
+import argparse
+from itertools import islice
+
+from ..errors import DiffNetError
+from .audit import add_report_options, check_outputs, show_report
+from .story_options import add_story_options, given_examples
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", nargs="?", metavar="MODEL", help="a folder or a Hub id (default: an untrained NLI model)"
+    )
+    parser.add_argument("--first", type=int, metavar="N", help="explain only the first N rows of --data")
+    add_report_options(parser)
+    add_story_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.first is not None and arguments.first < 1:
+        raise DiffNetError(f"--first must be 1 or more, not {arguments.first}.")
+    check_outputs(arguments, [arguments.data])
+
+    from ..analysis.explanation import explain
+
+    show_report(explain(arguments.model, islice(given_examples(arguments), arguments.first)), arguments)
