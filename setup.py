@@ -20,6 +20,7 @@ setup(
         "": ["*.jinja", "*.yaml", "*.json", "*.jsonl", "*.md", "*.css", "py.typed"],
         "hf_diffnet.analysis": ["templates/*"],
         "hf_diffnet.data": ["sample/*"],
+        "hf_diffnet.hub": ["templates/*"],
         "hf_diffnet.training": ["recipes/*"],
     },
     install_requires=[

@@ -13,7 +13,7 @@ from ..errors import DiffNetError
 ALPHA = 0.05
 RESAMPLES = 10_000
 # Equal endings can differ in the last bits of a float32, depending on where they sit in a batch.
-TIE_TOLERANCE = 1e-6
+TIE_TOLERANCE = 1e-5
 
 
 class Accuracy(TypedDict):

@@ -1,5 +1,6 @@
 """The one call that `evaluate`, `predict`, `audit` and `reproduce` know."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -26,11 +27,20 @@ def as_example(row: Mapping[str, Any], position: int) -> Example:
     }
 
 
+def warn_of_cuts(cut: int, rows: int) -> None:
+    if cut:
+        from ..modeling.processing_diffnet import cut_message
+
+        warnings.warn(cut_message(cut, rows), stacklevel=3)
+
+
 class System(ABC):
     """Anything that gives each ending of a story a probability."""
 
     #: Hashes of the stories and ids that it was trained on, as `data.overlap.row_keys` makes them.
     trained_on: frozenset[str] = frozenset()
+    #: How many rows it has had to cut so far, because they were too long.
+    rows_cut: int = 0
 
     @abstractmethod
     def logits(self, examples: Sequence[Example]) -> Sequence[Sequence[float] | np.ndarray]:
@@ -39,9 +49,12 @@ class System(ABC):
     def stream(self, examples: Iterable[Mapping[str, Any]]) -> Iterator[tuple[Example, list[float]]]:
         """Each example with its probabilities, in order, holding only a chunk in memory."""
         rows = (as_example(row, position) for position, row in enumerate(examples))
+        seen, cut_before = 0, self.rows_cut
         while chunk := list(islice(rows, CHUNK_ROWS)):
             for example, logits in zip(chunk, self.logits(chunk), strict=True):
                 yield example, softmax(np.asarray(logits, dtype=np.float64)).tolist()
+            seen += len(chunk)
+        warn_of_cuts(self.rows_cut - cut_before, seen)
 
     def score(self, examples: Iterable[Mapping[str, Any]]) -> list[list[float]]:
         """For each example, the probability of each of its endings."""

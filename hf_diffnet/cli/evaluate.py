@@ -1,0 +1,36 @@
+"""`hf-diffnet evaluate`."""
+
+import argparse
+import json
+
+from .data_options import add_data_options, read_options
+from .wording import describe_accuracy
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("models", nargs="+", metavar="MODEL", help="a folder or a Hub id; several make an ensemble")
+    parser.add_argument(
+        "--data", required=True, metavar="DATA", help="a file with answers, or a split such as v1.0:test"
+    )
+    parser.add_argument("--against", metavar="MODEL", help="compare with this model, story by story")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_data_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from ..analysis.evaluation import evaluate_model
+
+    result = evaluate_model(
+        arguments.models, arguments.data, against=arguments.against, options=read_options(arguments)
+    )
+    if arguments.json:
+        print(json.dumps(result))
+        return
+    print(f"Accuracy: {describe_accuracy(result)}")
+    if comparison := result.get("comparison"):
+        difference, low, high = (100 * comparison[key] for key in ("difference", "ci_low", "ci_high"))
+        print(f"Against:  {describe_accuracy(result['against'])}")
+        print(
+            f"Difference: {difference:+.1f} points (95% interval {low:+.1f} to {high:+.1f}, "
+            f"p = {comparison['p_value']:.2g}): {comparison['verdict']}"
+        )

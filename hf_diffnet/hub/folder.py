@@ -1,0 +1,169 @@
+"""A model folder: what it holds, and replacing its contents without ever losing a whole model.
+
+A new model is written to `.staging`, which is renamed `.incoming` once it is whole. Only then do its files take the
+place of the old ones. If a kill interrupts that, the next command that opens the folder finishes the move.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
+
+from ..errors import DiffNetError, ModelError
+from ..files import StrPath, sync, write_json
+
+FOLDER_FORMAT = 1
+MANIFEST, CONFIG, CARD = "system.json", "config.json", "README.md"
+RECIPE, SCORES, TRAINED_ON = "recipe.yaml", "scores.json", "trained_on.json"
+_STAGING, _INCOMING, _LOCK = ".staging", ".incoming", ".lock"
+_DOWNLOADED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.yaml", "*.jinja", "model.onnx", "model.onnx.data"]
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ModelError(f"{path} is damaged: {error}") from error
+    if not isinstance(value, dict):
+        raise ModelError(f"{path} is damaged: it holds no JSON object.")
+    return value
+
+
+def _listed_files(folder: Path) -> list[str]:
+    names = read_json(folder / MANIFEST).get("files")
+    # These names get deleted and uploaded, so none may point outside the folder.
+    if not isinstance(names, list) or any(not isinstance(n, str) or Path(n).name != n or n == ".." for n in names):
+        raise ModelError(f"{folder / MANIFEST} is damaged: `files` must list plain file names.")
+    return names
+
+
+def holds_model(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (MANIFEST, CONFIG, "model.safetensors", _INCOMING))
+
+
+def _move_in(folder: Path) -> None:
+    incoming = folder / _INCOMING
+    if not incoming.is_dir():
+        return
+    if (incoming / MANIFEST).exists():
+        new = _listed_files(incoming)
+        # Without its config, nothing loads the folder while it holds files of two models.
+        stale = [CONFIG] if (incoming / CONFIG).exists() or CONFIG not in new else []
+        with suppress(OSError, ModelError):
+            stale += set(_listed_files(folder)) - set(new)
+        for name in [*stale, MANIFEST]:
+            (folder / name).unlink(missing_ok=True)
+        for file in sorted(incoming.iterdir(), key=lambda file: (file.name == MANIFEST, file.name == CONFIG)):
+            os.replace(file, folder / file.name)
+    incoming.rmdir()
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder. The system lifts the lock if this process dies."""
+    if folder.exists() and not folder.is_dir():
+        raise DiffNetError(f"{folder} is a file. Name a folder to write to.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / _LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise DiffNetError(f"Another run is writing to {folder}. Wait for it, or choose another folder.") from None
+    try:
+        _move_in(folder)
+        shutil.rmtree(folder / _STAGING, ignore_errors=True)
+        yield
+    finally:
+        lock.release()
+
+
+def refuse_replacing(folder: Path) -> None:
+    """Stop before a model, or a file of the user's that has the name of one of a model's, would be replaced."""
+    if holds_model(folder):
+        raise DiffNetError(f"{folder} already holds a model. Choose another folder, or replace it with --overwrite.")
+    for name in (CARD, RECIPE, SCORES, TRAINED_ON, "words.json", "style.json", "tokenizer.json"):
+        if (folder / name).exists():
+            raise DiffNetError(
+                f"{folder / name} would be replaced. Choose another folder, or allow it with --overwrite."
+            )
+
+
+@contextmanager
+def new_model(folder: Path, kind: str) -> Iterator[Path]:
+    """Give an empty folder to write a model into, which then replaces the one in `folder`. Hold `claim` meanwhile."""
+    staging = folder / _STAGING
+    staging.mkdir()
+    try:
+        yield staging
+        names = sorted(file.name for file in staging.iterdir())
+        write_json(staging / MANIFEST, {"format_version": FOLDER_FORMAT, "kind": kind, "files": names})
+        for name in names:
+            shutil.copymode(staging / MANIFEST, staging / name)  # safetensors writes files that only their owner reads
+            sync(staging / name)
+        staging.rename(folder / _INCOMING)
+    except (OSError, SafetensorError) as error:
+        raise ModelError(f"Couldn't save the model in {folder}: {error}. What the folder held is unchanged.") from error
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+        _move_in(folder)
+
+
+def fetch(model: StrPath) -> Path:
+    """A local folder, or a copy of a Hub repository's weights and settings."""
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        if (folder / _INCOMING).is_dir():
+            with claim(folder):
+                pass
+        return folder
+    if folder.exists():
+        raise ModelError(f"{model} is a file. Name the model's folder.")
+    if not isinstance(model, str) or model.startswith((".", "/", "~")) or model.count("/") > 1 or not model:
+        raise ModelError(f"There is no model folder at {model}.")
+    from huggingface_hub import snapshot_download
+
+    return Path(snapshot_download(model, allow_patterns=_DOWNLOADED, ignore_patterns=["*/*"]))
+
+
+def read_manifest(folder: Path, name: StrPath) -> dict[str, Any]:
+    """The folder's `kind` and `files`, once it is known to be whole and of a format that this release reads."""
+    if not (folder / MANIFEST).is_file():
+        return _without_manifest(folder, name)
+    manifest = read_json(folder / MANIFEST)
+    version = manifest.get("format_version")
+    if version not in range(1, FOLDER_FORMAT + 1):
+        raise ModelError(
+            f"{name} has format version {version}; this release reads up to {FOLDER_FORMAT}. Upgrade hf-diffnet."
+        )
+    needed = [file for file in _listed_files(folder) if file not in (CARD, RECIPE, SCORES) and not file.endswith(".py")]
+    if missing := [file for file in needed if not (folder / file).is_file()]:
+        raise ModelError(f"{name} is incomplete: it lacks {', '.join(missing)}.")
+    return manifest
+
+
+def _without_manifest(folder: Path, name: StrPath) -> dict[str, Any]:
+    """A folder that `save_pretrained` wrote, or an NLI model."""
+    if not (folder / CONFIG).is_file():
+        unfinished = (
+            " Its training didn't finish: go on with `train --resume`." if (folder / "checkpoints").is_dir() else ""
+        )
+        raise ModelError(f"{name} holds no model: it has neither {MANIFEST} nor {CONFIG}.{unfinished}")
+    config = read_json(folder / CONFIG)
+    if config.get("model_type") == "diffnet":
+        own = ("*_diffnet.py", "model*.safetensors*", "tokenizer*.json", "processor_config.json", "words.json")
+        return {
+            "kind": "diffnet",
+            "files": sorted(f.name for p in (*own, CONFIG, CARD, TRAINED_ON) for f in folder.glob(p)),
+        }
+    if any(str(label).lower().startswith("contradict") for label in config.get("id2label", {}).values()):
+        return {"kind": "nli", "files": []}
+    raise ModelError(
+        f"{name} holds a {config.get('model_type', 'different kind of')} model, not one that hf-diffnet trained. "
+        f"To train on top of it: hf-diffnet train --encoder {name} ..."
+    )

@@ -1,0 +1,100 @@
+"""`DiffNetForStoryCloze` and its processor, as a `System`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..data.examples import Example
+from ..errors import DataError, ModelError
+from ..modeling.modeling_diffnet import DiffNetForStoryCloze
+from ..modeling.processing_diffnet import DiffNetProcessor, Row
+from .base import System
+from .batching import batch_tokens, in_batches
+from .caching import Cache, uncached
+
+TPU_BATCH_ROWS = 32
+_TRANSFORMER_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+
+
+def row_shape(row: Row) -> tuple[int, int]:
+    """An encoded row's endings, and its tokens for each of them."""
+    endings = len(row["ending_mask"])
+    if "story_ids" in row:
+        return endings, len(row["story_ids"]) // endings + max(map(len, row["ending_ids"]))
+    return endings, -(-len(row["input_ids"]) // endings) if "position_ids" in row else max(map(len, row["input_ids"]))
+
+
+def row_size(row: Row) -> int:
+    return len(row["input_ids"]) if "position_ids" in row else int(np.prod(row_shape(row)))
+
+
+class ProcessorSystem(System):
+    """A system whose input comes from a `DiffNetProcessor`."""
+
+    processor: DiffNetProcessor
+
+    def encode(self, examples: Sequence[Example]) -> list[Row]:
+        if not examples:
+            return []
+        try:
+            rows, cut = self.processor.encode([row["story"] for row in examples], [row["endings"] for row in examples])
+        except ValueError as error:
+            raise DataError(str(error)) from error
+        self.rows_cut += cut
+        return rows
+
+
+class DiffNetSystem(ProcessorSystem):
+    """Gives access to the `model` and the `processor` too."""
+
+    def __init__(self, model: DiffNetForStoryCloze) -> None:
+        if model.processor is None:
+            raise ModelError(f"{model.name_or_path or 'The model'} is incomplete: it has no processor_config.json.")
+        self.model, self.processor = model, model.processor
+        self.trained_on = model.trained_on
+        self.cache: Cache = uncached
+
+    def save(self, folder: Path) -> None:
+        self.model.trained_on = self.trained_on
+        self.model.cpu().save_pretrained(folder)
+
+    def encode(self, examples: Sequence[Example]) -> list[Row]:
+        rows = super().encode(examples)
+        if getattr(self.model.encoder, "frozen", None):
+            inputs = [{name: row.pop(name) for name in (*_TRANSFORMER_INPUTS, "segment_ids")} for row in rows]
+            for row, features in zip(rows, self.cache(self._frozen_features, inputs), strict=True):
+                row["frozen_features"] = features
+        return rows
+
+    def pad(self, rows: Sequence[Row]) -> dict[str, torch.Tensor]:
+        return self.processor.pad(rows, fixed_shapes=self.model.device.type == "xla")
+
+    def _batched(self, rows: Sequence[Row], forward: Any, shape: Any) -> list[np.ndarray]:
+        device = self.model.device
+
+        def run(batch: list[Row]) -> list[np.ndarray]:
+            filled = batch + batch[:1] * (-len(batch) % TPU_BATCH_ROWS if device.type == "xla" else 0)
+            outputs = (
+                forward({name: tensor.to(device) for name, tensor in self.pad(filled).items()}).float().cpu().numpy()
+            )
+            return [output[: shape(row)[0]] for row, output in zip(batch, outputs, strict=False)]
+
+        with torch.no_grad():
+            return in_batches(rows, shape, run, batch_tokens(device.type))
+
+    def _frozen_features(self, rows: Sequence[Row]) -> list[np.ndarray]:
+        return self._batched(
+            rows,
+            self.model.encoder.frozen_features,
+            lambda row: (len(row["input_ids"]), max(map(len, row["input_ids"]))),
+        )
+
+    def run(self, rows: Sequence[Row]) -> list[np.ndarray]:
+        """The logits of rows that are encoded already."""
+        return self._batched(rows, lambda batch: self.model(**batch).logits, row_shape)
+
+    def logits(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        return self.run(self.encode(examples))

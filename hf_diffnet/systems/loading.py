@@ -1,0 +1,81 @@
+"""`load_model`: whichever system a folder holds."""
+
+import json
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import ModelError
+from ..files import StrPath
+from ..hub.folder import TRAINED_ON, fetch, read_manifest
+from .base import System
+from .ensemble import Ensemble
+from .opening import opening
+
+logger = logging.getLogger(__name__)
+
+UNTRAINED_MODEL = "cross-encoder/nli-deberta-v3-base"
+
+ModelSource = StrPath | System
+
+
+def _device(device: str | None) -> str:
+    import torch
+
+    return device or ("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def _open(kind: str, folder: Path, device: str | None) -> System:
+    # Imported here, so that each kind loads only the libraries that it needs.
+    if kind == "diffnet":
+        from ..modeling.modeling_diffnet import DiffNetForStoryCloze
+        from .diffnet import DiffNetSystem
+
+        return DiffNetSystem(DiffNetForStoryCloze.from_pretrained(folder, dtype="float32").to(_device(device)))
+    if kind == "nli":
+        from ..baselines.nli import untrained_system
+
+        return untrained_system(folder, _device(device))
+    if kind == "onnx":
+        from .exported import ExportedSystem
+
+        return ExportedSystem(folder)
+    if kind == "style":
+        from ..baselines.style import StyleClassifier
+
+        return StyleClassifier.load(folder)
+    if kind in ("lm", "pmi", "style-lm"):
+        from ..baselines.language_systems import LanguageModelSystem
+
+        return LanguageModelSystem.load(kind, folder, _device(device))
+    raise ModelError(
+        f"{folder} holds a system of the kind {kind!r}, which this release doesn't know. Upgrade hf-diffnet."
+    )
+
+
+def load_model(model: ModelSource | Sequence[ModelSource] | None = None, *, device: str | None = None) -> System:
+    """The system in a folder or a Hub repository. Several make an ensemble, and none gives an untrained NLI model.
+
+    No code that came with the model is run, and nothing is unpickled. `device` defaults to a GPU if there is one.
+    """
+    if isinstance(model, System):
+        return model
+    if model is not None and not isinstance(model, str | os.PathLike):
+        members = [load_model(member, device=device) for member in model] or [load_model(device=device)]
+        return members[0] if len(members) == 1 else Ensemble(members)
+    if model is None:
+        logger.warning(
+            f"No model was given, so this uses {UNTRAINED_MODEL}, an NLI model untrained on story endings. "
+            "It picks the ending that least contradicts the story. `hf-diffnet train` gives a better one."
+        )
+        model = UNTRAINED_MODEL
+    with opening(model):
+        folder = fetch(model)
+        kind = read_manifest(folder, model)["kind"]
+        if kind == "nli" and model != UNTRAINED_MODEL:
+            logger.warning(f"{model} is an NLI model untrained on story endings: it picks the least contradiction.")
+        system = _open(kind, folder, device)
+        if (folder / TRAINED_ON).is_file():
+            system.trained_on = frozenset(json.loads((folder / TRAINED_ON).read_text(encoding="utf-8")))
+    return system

@@ -1,0 +1,41 @@
+"""Keeps a frozen model's outputs between runs, so that ten seeds compute them once."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from huggingface_hub import constants
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+from tqdm.auto import tqdm
+
+from ..files import atomic_path
+from ..systems.caching import Cache
+
+# Rows in one file: what a kill can cost.
+PIECE_ROWS = 256
+
+
+def cached(weights: str) -> Cache:
+    """A cache for the model whose weights have this checksum. Its keys are the inputs themselves, so none goes stale."""
+    folder = Path(constants.HF_HOME) / "hf-diffnet" / "features"
+
+    def look_up(compute: Callable[[Sequence[Any]], list[np.ndarray]], inputs: Sequence[Any]) -> list[np.ndarray]:
+        outputs: list[np.ndarray] = []
+        for start in tqdm(range(0, len(inputs), PIECE_ROWS), desc="Features", leave=False, delay=2):
+            piece = inputs[start : start + PIECE_ROWS]
+            path = folder / f"{hashlib.sha256(json.dumps([weights, piece]).encode()).hexdigest()}.safetensors"
+            try:
+                found = load_file(path)
+            except (OSError, SafetensorError):
+                found = {str(index): np.ascontiguousarray(values) for index, values in enumerate(compute(piece))}
+                with suppress(OSError, SafetensorError), atomic_path(path) as partial:  # a cache is never worth a run
+                    save_file(found, partial)
+            outputs += [found[str(index)] for index in range(len(piece))]
+        return outputs
+
+    return look_up

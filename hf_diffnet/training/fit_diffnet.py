@@ -1,0 +1,80 @@
+"""Training Diff-Net, with either encoder."""
+
+from typing import Any
+
+import torch
+from scipy.special import log_softmax
+
+from ..analysis.calibration import fit_temperature
+from ..analysis.statistics import credits
+from ..data.overlap import fingerprint
+from ..errors import ModelError
+from ..systems.base import warn_of_cuts
+from ..systems.diffnet import DiffNetSystem, row_size
+from .devices import score_across
+from .feature_cache import cached
+from .job import Fitted, Job, checksum
+from .loop import Task, Validation
+from .networks import adopt, make_trainable, new_bilstm, new_transformer
+from .settings import BiLSTMRecipe, DiffNetRecipe, TransformerRecipe
+
+
+def _starting_point(recipe: DiffNetRecipe, job: Job) -> tuple[DiffNetSystem, DiffNetRecipe]:
+    if isinstance(job.start, DiffNetSystem):
+        return job.start, adopt(job.start.model, recipe)
+    if job.start is not None:
+        raise ModelError("--from takes a Diff-Net model folder: not a baseline, an ensemble or an exported model.")
+    torch.manual_seed(recipe.seed)
+    if isinstance(recipe, BiLSTMRecipe):
+        return DiffNetSystem(new_bilstm(recipe, job.train)), recipe
+    assert isinstance(recipe, TransformerRecipe)
+    return DiffNetSystem(new_transformer(recipe)), recipe
+
+
+def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
+    system, recipe = _starting_point(recipe, job)
+    model, accelerator = system.model, job.accelerator
+    make_trainable(model, recipe)
+    pretrained = [
+        w for name, w in model.named_parameters() if ".transformer." in name or ".vectors." in name or job.start
+    ]
+    weights = checksum([*pretrained, *(b for name, b in model.named_buffers() if name.endswith(".fixed"))])
+    model.to(accelerator.device)
+    if frozen := getattr(model.encoder, "frozen", None):
+        system.cache = cached(checksum(frozen.parameters()))
+
+    rows, held_out = system.encode(job.train), system.encode(job.validation)
+    warn_of_cuts(system.rows_cut, len(rows) + len(held_out))
+    labels = [row["label"] for row in job.validation]
+    width = max((len(row["endings"]) for row in job.validation), default=0)
+
+    def collate(numbers: list[int]) -> dict[str, torch.Tensor]:
+        return system.pad([rows[n] for n in numbers]) | {
+            "labels": torch.tensor([job.train[n]["label"] for n in numbers])
+        }
+
+    def validate() -> Validation:
+        logits = score_across(accelerator, system.run, held_out, width)
+        loss = -sum(float(log_softmax(row)[label]) for row, label in zip(logits, labels, strict=True)) / len(labels)
+        return Validation(loss, float(credits(logits, labels).mean()) if loss == loss else None, logits)
+
+    hashes = {
+        "training data": fingerprint(job.train),
+        "validation data": fingerprint(job.validation),
+        "starting weights": weights,
+    }
+    progress = job.fit(
+        model, Task([row_size(row) for row in rows], collate, validate if labels else None, hashes), recipe
+    )
+
+    logits = progress.best_logits or []
+    temperature = model.config.temperature = fit_temperature(logits, labels) if recipe.calibrate else 1.0
+    details: dict[str, Any] = {
+        "history": progress.history,
+        "best_epoch": progress.best_epoch,
+        "steps": progress.step,
+        "training_seconds": round(progress.seconds, 1),
+        "temperature": temperature,
+        "trained_parameters": sum(weight.numel() for weight in model.parameters() if weight.requires_grad),
+    }
+    return Fitted(system, recipe, [[value / temperature for value in row] for row in logits], details)

@@ -1,0 +1,54 @@
+"""What a run hands to the code that fits one kind of system, and what it gets back."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from accelerate import Accelerator
+from torch import Tensor, nn
+
+from ..data.examples import Example
+from ..data.sources import ReadOptions
+from ..systems.base import System
+from .checkpoints import Progress
+from .devices import score_across
+from .loop import Loop, Task
+from .settings import LoopRecipe, Recipe
+
+
+@dataclass
+class Job:
+    accelerator: Accelerator
+    train: list[Example]
+    validation: list[Example]
+    options: ReadOptions | None
+    checkpoints: Path
+    resume: bool
+    start: System | None
+
+    def fit(self, model: nn.Module, task: Task, recipe: LoopRecipe) -> Progress:
+        loop = Loop(self.accelerator, model, task, recipe, self.checkpoints)
+        if self.resume:
+            loop.resume()
+        return loop.run()
+
+    def logits(self, system: System, rows: Sequence[Example]) -> list[list[float]]:
+        return score_across(
+            self.accelerator, system.logits, rows, max((len(row["endings"]) for row in rows), default=0)
+        )
+
+
+class Fitted(NamedTuple):
+    system: System
+    recipe: Recipe
+    validation_logits: list[list[float]]
+    details: dict  # for scores.json
+
+
+def checksum(tensors: Iterable[Tensor]) -> str:
+    total = 0
+    for tensor in tensors:
+        total = zlib.crc32(tensor.detach().cpu().contiguous().numpy().data, total) if tensor.numel() else total
+    return f"{total:08x}"

@@ -1,0 +1,207 @@
+"""The one training loop, for every network and every device."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from accelerate import Accelerator
+from torch import Tensor, nn
+from tqdm.auto import tqdm
+
+from ..errors import TrainingError
+from ..modeling.tensors_diffnet import IGNORED_LABEL
+from .batches import epoch_batches, own_passes, rate_factor, step_seed
+from .checkpoints import Progress, Tensors, list_checkpoints, load_checkpoint, save_checkpoint
+from .optimizer import load_optimizer_state, make_optimizer, optimizer_state
+from .settings import LoopRecipe
+
+logger = logging.getLogger(__name__)
+
+# Reading the loss makes a TPU wait, so there it is read only this often, between steps.
+TPU_REPORT_STEPS = 20
+# These may change on --resume: they move no weight, or the identity holds a hash of what they name.
+_FREE_KEYS = {"name", "checkpoint_steps", "keep_checkpoints", "gradient_checkpointing", "calibrate", "c_values"}
+_FREE_KEYS |= {"encoder", "vectors", "corpus"}
+
+
+class Validation(NamedTuple):
+    loss: float
+    accuracy: float | None = None
+    logits: list[list[float]] | None = None
+
+
+@dataclass
+class Task:
+    """What the loop needs to know of the data."""
+
+    lengths: Sequence[int]
+    collate: Callable[[list[int]], dict[str, Tensor]]  # from row numbers to the model's arguments, with `labels`
+    validate: Callable[[], Validation] | None
+    hashes: dict[str, str]  # of the data and the starting weights, so that a change to them stops --resume
+
+
+def _rank(epoch: dict[str, float]) -> tuple[float, float]:
+    return epoch.get("validation_accuracy", 0.0), -epoch["validation_loss"]
+
+
+class Loop:
+    def __init__(self, accelerator: Accelerator, model: nn.Module, task: Task, recipe: LoopRecipe, checkpoints: Path):
+        self.accelerator, self.model, self.task, self.recipe, self.checkpoints = (
+            accelerator,
+            model,
+            task,
+            recipe,
+            checkpoints,
+        )
+        self.on_tpu = accelerator.device.type == "xla"
+        model.to(accelerator.device)
+        self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        self.wrapped, self.optimizer = accelerator.prepare(
+            model, make_optimizer(self.weights, recipe, accelerator.device)
+        )
+        self.rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.batch_rows = recipe.batch_size * recipe.gradient_accumulation * accelerator.num_processes
+        self.epoch_steps = math.ceil(len(task.lengths) / self.batch_rows)
+        self.total = min(recipe.epochs * self.epoch_steps, recipe.max_steps or recipe.epochs * self.epoch_steps)
+        settings = {key: value for key, value in asdict(recipe).items() if key not in _FREE_KEYS}
+        self.identity = {**settings, **task.hashes, "processes": accelerator.num_processes}
+        self.progress, self.best = Progress(), Tensors()
+        self.unread_loss = torch.zeros((), device=accelerator.device)
+
+    def resume(self) -> None:
+        if found := list_checkpoints(self.checkpoints):
+            self.progress, parts = load_checkpoint(found[-1], self.identity)
+            self._set_weights(parts["weights"])
+            self.best = parts["best"]
+            load_optimizer_state(self.optimizer, self.weights, parts["optimizer"])
+            if self.accelerator.scaler and self.progress.scaler:
+                self.accelerator.scaler.load_state_dict(self.progress.scaler)
+        steps = self.accelerator.gather(torch.tensor([self.progress.step], device=self.accelerator.device))
+        if len(set(steps.tolist())) > 1:
+            raise TrainingError(
+                f"The machines see different checkpoints in {self.checkpoints}. They must share that folder."
+            )
+        logger.info(
+            f"Resuming after step {self.progress.step}." if found else "No checkpoint to resume from: starting anew."
+        )
+
+    def run(self) -> Progress:
+        """Train to the end, and leave the best epoch's weights in the model."""
+        self.started = time.perf_counter() - self.progress.seconds
+        hidden = not self.accelerator.is_main_process
+        with tqdm(
+            total=self.total, initial=self.progress.step, unit="step", desc="Training", disable=hidden, mininterval=1
+        ) as bar:
+            while not self.progress.finished:
+                self._epoch(bar)
+        self._set_weights(self.best)
+        self.accelerator.unwrap_model(self.wrapped, keep_fp32_wrapper=False).eval()
+        self.accelerator.free_memory()
+        return self.progress
+
+    def _epoch(self, bar: tqdm) -> None:
+        progress, recipe = self.progress, self.recipe
+        epoch, done = divmod(progress.step, self.epoch_steps)
+        batches = epoch_batches(self.task.lengths, self.batch_rows, recipe.seed, epoch, recipe.group_by_length)
+        batches = batches[: self.total - epoch * self.epoch_steps]
+        self.wrapped.train()
+        for number, batch in enumerate(batches[done:], start=done + 1):
+            self._step(batch)
+            bar.update()
+            last, due = number == len(batches), progress.step % recipe.checkpoint_steps == 0
+            if last or due or not self.on_tpu or number % TPU_REPORT_STEPS == 0:
+                self._read_loss()
+                bar.set_postfix(epoch=epoch + 1, loss=f"{progress.epoch_loss / number:.3f}", refresh=False)
+                self.accelerator.log({"loss": progress.epoch_loss / number}, step=progress.step)
+            if last or due:
+                self._check_finite(
+                    torch.stack([weight.detach().sum() for weight in self.weights.values()]).sum().item()
+                )
+                if last:
+                    self._end_epoch(epoch + 1, number)
+                self._save()
+
+    def _step(self, batch: list[int]) -> None:
+        accelerator, recipe, step = self.accelerator, self.recipe, self.progress.step
+        seed = step_seed(recipe.seed, step, accelerator.process_index)
+        torch.manual_seed(seed)
+        if self.on_tpu:
+            import torch_xla
+
+            torch_xla.manual_seed(seed)
+        passes = own_passes(batch, recipe, accelerator.process_index, accelerator.num_processes)
+        for rows in passes:
+            # Every process must run every pass, and a TPU wants full ones. The rows that fill them count for nothing.
+            filled = rows + batch[:1] * ((recipe.batch_size if self.on_tpu else 1) - len(rows))
+            inputs = self.task.collate(filled)
+            inputs["labels"][len(rows) :] = IGNORED_LABEL
+            share = torch.tensor(len(rows) * accelerator.num_processes / len(batch)).to(accelerator.device)
+            with nullcontext() if rows is passes[-1] else accelerator.no_sync(self.wrapped):
+                loss = (
+                    self.wrapped(**{name: value.to(accelerator.device) for name, value in inputs.items()})["loss"]
+                    * share
+                )
+                accelerator.backward(loss)
+            self.unread_loss += loss.detach()
+        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
+            group["lr"] = rate * rate_factor(recipe, step, self.epoch_steps, self.total)
+        accelerator.clip_grad_norm_(self.weights.values(), recipe.max_grad_norm)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.progress.step += 1
+        if self.on_tpu:
+            torch_xla.sync()
+
+    def _read_loss(self) -> None:
+        self.progress.epoch_loss += self.accelerator.reduce(self.unread_loss, "mean").item()
+        self.unread_loss = torch.zeros(()).to(self.accelerator.device)
+        self._check_finite(self.progress.epoch_loss)
+
+    def _check_finite(self, value: float) -> None:
+        if not math.isfinite(value):
+            raise TrainingError(
+                f"The loss or the weights turned NaN by step {self.progress.step}, so no model was saved. "
+                "Lower --learning-rate, or try --set precision=fp32."
+            )
+
+    def _end_epoch(self, epoch: int, steps: int) -> None:
+        progress = self.progress
+        record = {"epoch": epoch, "step": progress.step, "train_loss": progress.epoch_loss / steps}
+        progress.epoch_loss, progress.finished = 0.0, progress.step == self.total
+        improved, logits = True, None
+        if self.task.validate:
+            self.wrapped.eval()
+            loss, accuracy, logits = self.task.validate()
+            self._check_finite(loss)
+            record |= {"validation_loss": loss} | ({} if accuracy is None else {"validation_accuracy": accuracy})
+            improved = all(_rank(record) > _rank(earlier) for earlier in progress.history)
+        if improved:
+            progress.best_epoch, progress.best_logits = epoch, logits
+            needed_later = self.task.validate and not progress.finished
+            self.best = {name: w.detach().to("cpu", copy=True) for name, w in self.weights.items() if needed_later}
+        progress.finished |= epoch - (progress.best_epoch or 0) >= self.recipe.patience
+        progress.history.append(record)
+        self.accelerator.log(record, step=progress.step)
+
+    def _save(self) -> None:
+        self.progress.seconds = time.perf_counter() - self.started
+        self.progress.scaler = self.accelerator.scaler.state_dict() if self.accelerator.scaler else None
+        if self.accelerator.is_main_process:
+            parts: dict[str, Any] = {
+                "weights": {name: weight.detach().cpu().contiguous() for name, weight in self.weights.items()},
+                "best": self.best,
+                "optimizer": {} if self.progress.finished else optimizer_state(self.optimizer, self.weights),
+            }
+            save_checkpoint(self.checkpoints, self.progress, self.identity, parts, self.recipe.keep_checkpoints)
+        self.accelerator.wait_for_everyone()
+
+    @torch.no_grad()
+    def _set_weights(self, tensors: Tensors) -> None:
+        for name, tensor in tensors.items():
+            self.weights[name].copy_(tensor)

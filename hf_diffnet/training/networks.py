@@ -1,0 +1,96 @@
+"""Building the Diff-Net that a recipe describes."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+import torch
+
+from ..data.examples import Example
+from ..errors import RecipeError
+from ..modeling.configuration_diffnet import DiffNetConfig
+from ..modeling.modeling_diffnet import DiffNetForStoryCloze
+from ..modeling.pretrained_diffnet import load_encoder
+from ..modeling.processing_diffnet import DiffNetProcessor
+from ..modeling.words_diffnet import split_words
+from ..systems.opening import opening
+from .settings import BiLSTMRecipe, DiffNetRecipe, TransformerRecipe
+from .vectors import build_vocabulary
+
+logger = logging.getLogger(__name__)
+
+_LOSS_KEYS = ("cosine_loss_weight", "embedding_l2")
+_SPECIAL_WORDS = 2
+
+
+def config_settings(recipe: DiffNetRecipe) -> dict[str, Any]:
+    """The keys that a recipe and `DiffNetConfig` have in common."""
+    names = {field.name for field in fields(DiffNetConfig)} - {"vocabulary_size"}
+    return {key: value for key, value in asdict(recipe).items() if key in names}
+
+
+def new_transformer(recipe: TransformerRecipe) -> DiffNetForStoryCloze:
+    with opening(recipe.encoder):
+        model = DiffNetForStoryCloze.from_encoder(
+            recipe.encoder, nli_head=recipe.nli_head, dropout=recipe.dropout, **config_settings(recipe)
+        )
+    assert model.processor is not None
+    model.processor.max_length = min(model.processor.max_length, recipe.max_length)
+    return model
+
+
+def new_bilstm(recipe: BiLSTMRecipe, rows: Sequence[Example]) -> DiffNetForStoryCloze:
+    counts = Counter(word for row in rows for text in (*row["story"], *row["endings"]) for word in split_words(text))
+    words, vectors, trained = build_vocabulary(counts, recipe)
+    trained = _SPECIAL_WORDS if recipe.freeze_embeddings else trained
+    settings = {"words": words, "max_length": recipe.max_length}
+    if recipe.encoder:
+        with opening(recipe.encoder):
+            frozen, _, _ = load_encoder(recipe.encoder, nli_head=False, dropout=None)
+            processor = DiffNetProcessor.from_encoder(recipe.encoder, with_story=recipe.encoder_reads_story, **settings)
+    else:
+        frozen, processor = None, DiffNetProcessor(words=words, max_length=recipe.max_length)
+    config = DiffNetConfig(
+        encoder_type="bilstm",
+        encoder_config=frozen.config.to_dict() if frozen else None,
+        vocabulary_size=len(words),
+        trained_words=trained,
+        embedding_size=vectors.shape[1],
+        **config_settings(recipe),
+    )
+    model = DiffNetForStoryCloze(config, frozen)
+    table = torch.from_numpy(vectors)
+    model.encoder.vectors.load_state_dict({"trained.weight": table[:trained], "fixed": table[trained:]})
+    model.processor = processor
+    return model
+
+
+def adopt(model: DiffNetForStoryCloze, recipe: DiffNetRecipe) -> DiffNetRecipe:
+    """Ready a saved model for more training. Gives the recipe with that model's architecture in place of its own."""
+    if model.config.encoder_type != recipe.system:
+        raise RecipeError(
+            f"--from names a {model.config.encoder_type} model, and {recipe.name} is a {recipe.system} recipe."
+        )
+    assert model.processor is not None
+    model.config.update(
+        {"temperature": 1.0} | {key: getattr(recipe, key) for key in _LOSS_KEYS if hasattr(recipe, key)}
+    )
+    model.processor.max_length = min(model.processor.max_length, recipe.max_length)
+    kept = {
+        key: getattr(model.config, key)
+        for key, value in config_settings(recipe).items()
+        if getattr(model.config, key) != value
+    }
+    if kept:
+        logger.warning(f"--from keeps that model's own settings, in place of the recipe's: {kept}.")
+    return replace(recipe, **kept)
+
+
+def make_trainable(model: DiffNetForStoryCloze, recipe: DiffNetRecipe) -> None:
+    if isinstance(recipe, TransformerRecipe):
+        model.encoder.freeze(recipe.freeze_embeddings, round(recipe.frozen_fraction * len(model.encoder.layers())))
+        if recipe.gradient_checkpointing:
+            model.gradient_checkpointing_enable({"use_reentrant": False})
+            model.disable_input_require_grads()  # it would send gradients down through the frozen layers

@@ -1,0 +1,4 @@
+# Equation 16: the BiLSTM Diff-Net, and the mean of a frozen BERT-large's last layer.
+extends: bilstm
+encoder: google-bert/bert-large-uncased
+encoder_reads_story: true

@@ -1,0 +1,12 @@
+# A small NLI encoder that reads the story once, and trains in minutes on a laptop.
+system: transformer
+encoder: cross-encoder/nli-deberta-v3-xsmall
+layout: shared
+nli_head: null
+freeze_embeddings: true
+epochs: 2
+batch_size: 16
+learning_rate: 5.0e-5
+head_learning_rate: 3.0e-4
+weight_decay: 0.01
+warmup: 0.1

@@ -1,0 +1,3 @@
+# Ranks by log p(ending | story) - log p(ending).
+extends: lm
+system: pmi

@@ -1,0 +1,2 @@
+# The UW style classifier, which sees only the endings.
+system: style

@@ -1,0 +1,194 @@
+"""`train`: from a recipe and data to a model folder."""
+
+import logging
+import time
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..data.examples import Example
+from ..data.overlap import fingerprint, hold_out
+from ..data.sources import ReadOptions, describe_data, input_files, load_examples
+from ..errors import DataError, TrainingError
+from ..files import StrPath, refuse_overwriting_inputs
+from ..hub.folder import (
+    CARD,
+    CONFIG,
+    RECIPE,
+    SCORES,
+    TRAINED_ON,
+    claim,
+    fetch,
+    holds_model,
+    read_json,
+    refuse_replacing,
+)
+from ..systems.opening import is_out_of_memory, opening
+from .recipe import DEFAULT_RECIPE, load_recipe, publishable
+from .settings import Recipe
+
+if TYPE_CHECKING:
+    from accelerate import Accelerator
+
+logger = logging.getLogger(__name__)
+
+CHECKPOINTS = "checkpoints"
+
+
+class Splits(NamedTuple):
+    train: list[Example]
+    validation: list[Example]
+    test: list[Example]
+    given_for_training: list[Example]  # with the rows held out of it, which chose the epoch
+    description: dict[str, Any]
+
+
+def _read_splits(recipe: Recipe, sources: dict[str, Any], options: ReadOptions | None) -> Splits:
+    rows = {
+        name: load_examples(data, options, answers="required") for name, data in sources.items() if data is not None
+    }
+    description = {
+        name: {**describe_data(sources[name]), "rows": len(split), "fingerprint": fingerprint(split)}
+        for name, split in rows.items()
+    }
+    given = kept = rows["train"]
+    held = rows.get("validation", [])
+    if not held and recipe.validation_fraction:
+        kept, held = hold_out(given, recipe.validation_fraction, recipe.split_seed)
+        if not kept or not held:
+            raise DataError("There are too few different stories to hold some out. Use --set validation_fraction=0.")
+    return Splits(kept, held, rows.get("test", []), given, description)
+
+
+def starting_recipe(start_from: StrPath | None) -> StrPath:
+    if start_from is None:
+        return DEFAULT_RECIPE
+    with opening(start_from):
+        folder = fetch(start_from)
+    if (folder / RECIPE).is_file():
+        return folder / RECIPE
+    is_bilstm = (folder / CONFIG).is_file() and read_json(folder / CONFIG).get("encoder_type") == "bilstm"
+    return "bilstm" if is_bilstm else DEFAULT_RECIPE
+
+
+def _finished_run(folder: Path, recipe: Recipe, splits: Splits) -> dict[str, Any] | None:
+    """The scores of this very run, if the folder holds its finished model."""
+    if any((folder / CHECKPOINTS).glob("step-*")) or not (folder / SCORES).is_file():
+        return None
+    scores = read_json(folder / SCORES)
+    asked = publishable(recipe)
+    same = scores["data"] == splits.description and all(asked.get(k) == v for k, v in scores["recipe"].items())
+    return scores if same else None
+
+
+def _check_folder(folder: Path, resume: bool, overwrite: bool) -> None:
+    unfinished = any((folder / CHECKPOINTS).glob("step-*"))
+    if overwrite or (resume and unfinished):
+        return
+    if unfinished:
+        raise TrainingError(f"{folder} holds an unfinished run. Go on with --resume, or start again with --overwrite.")
+    if resume and holds_model(folder):
+        raise TrainingError(
+            f"{folder} holds a finished model, made with other data or settings. "
+            "Train it further with --from and another folder, or replace it with --overwrite."
+        )
+    refuse_replacing(folder)
+
+
+def train(
+    recipe: StrPath | Recipe | None = None,
+    *,
+    train: Any,
+    output_dir: StrPath,
+    validation: Any = None,
+    test: Any = None,
+    start_from: StrPath | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    report_to: Sequence[str] = (),
+    push_to_hub: str | None = None,
+    private: bool = False,
+    options: ReadOptions | None = None,
+    **changes: Any,
+) -> dict[str, Any]:
+    """Train a recipe, with `changes` to its keys, and save the model. Gives what the folder's `scores.json` holds.
+
+    `train`, `validation` and `test` are each a file, a named split, or rows. The recipe defaults to that of the model
+    `start_from`, or else to `bert-large`.
+    """
+    started, folder = time.perf_counter(), Path(output_dir).expanduser()
+    resolved = load_recipe(recipe or starting_recipe(start_from), **changes)
+    sources = {"train": train, "validation": validation, "test": test}
+    splits = _read_splits(resolved, sources, options)
+    inputs = [file for data in sources.values() if data is not None for file in input_files(data, options)]
+    refuse_overwriting_inputs([folder / name for name in (CARD, CONFIG, SCORES, TRAINED_ON)], inputs)
+    if start_from is not None and folder.is_dir() and Path(start_from).is_dir() and folder.samefile(start_from):
+        raise TrainingError(f"{folder} is the model that --from reads. Write the new one to another folder.")
+
+    # Only now, so that a mistake above is reported without waiting for torch.
+    from ..hub.push import check_repository, push
+    from .devices import make_accelerator
+
+    trackers = [report_to] if isinstance(report_to, str) else report_to
+    accelerator = make_accelerator(getattr(resolved, "precision", "fp32"), trackers, folder)
+    with ExitStack() as stack:
+        if accelerator.is_main_process:
+            stack.enter_context(claim(folder))
+        scores = _finished_run(folder, resolved, splits) if resume else None
+        if accelerator.is_main_process:
+            if scores is None:
+                _check_folder(folder, resume, overwrite)
+            if push_to_hub:
+                check_repository(push_to_hub, private)
+        accelerator.wait_for_everyone()
+        if scores is None:
+            scores = _fit(accelerator, resolved, splits, folder, start_from, resume, options, started)
+        else:
+            logger.info(f"The run in {folder} is finished already.")
+        if push_to_hub and accelerator.is_main_process:
+            logger.info(f"Published at {push(folder, push_to_hub, private=private)}")
+    return scores
+
+
+def _fit(
+    accelerator: "Accelerator",
+    recipe: Recipe,
+    splits: Splits,
+    folder: Path,
+    start_from: StrPath | None,
+    resume: bool,
+    options: ReadOptions | None,
+    started: float,
+) -> dict[str, Any]:
+    from ..systems.loading import load_model
+    from .checkpoints import clear_checkpoints
+    from .finishing import fit_system, save_run, score_run
+    from .job import Job
+
+    start = None if start_from is None else load_model(start_from, device="cpu")
+    if accelerator.is_main_process and not resume:
+        clear_checkpoints(folder / CHECKPOINTS)
+    accelerator.init_trackers("logs", {key: str(value) for key, value in asdict(recipe).items()})
+    job = Job(accelerator, splits.train, splits.validation, options, folder / CHECKPOINTS, resume, start)
+    try:
+        with warnings.catch_warnings(action=None if accelerator.is_main_process else "ignore"):
+            fitted = fit_system(recipe, job)
+            scores = score_run(fitted, job, splits, started)
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise TrainingError(
+            "Out of memory. Lower --batch-size and raise --set gradient_accumulation to match, lower --set max_length, "
+            "or use --set gradient_checkpointing=true or a smaller --encoder."
+        ) from error
+    finally:
+        for tracker in accelerator.trackers:
+            tracker.finish()
+    if accelerator.is_main_process:
+        save_run(fitted, scores, folder)
+        clear_checkpoints(folder / CHECKPOINTS)
+    accelerator.wait_for_everyone()
+    return scores

@@ -1,0 +1,89 @@
+"""DeBERTa-v3's forward pass on its stock modules, with the same numbers for less work.
+
+The stock layer projects all 512 relative positions on every call, and takes no positions for each row. This one
+projects those in use, and its last layer computes only the tokens that the head reads.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
+
+from .tensors_diffnet import can_read_values, take_tokens
+
+
+def is_deberta_v3(config: Any) -> bool:
+    return bool(
+        config.model_type == "deberta-v2"
+        and config.relative_attention
+        and getattr(config, "share_att_key", False)
+        and getattr(config, "position_buckets", -1) > 0
+        and not getattr(config, "conv_kernel_size", 0)
+        and sorted(config.pos_att_type or ()) == ["c2p", "p2c"]
+    )
+
+
+def _relative_embeddings(encoder: nn.Module, reach: int, device: torch.device) -> Tensor:
+    """One row for each distance from 1 - reach to reach - 1."""
+    buckets = encoder.position_buckets
+    distances = torch.arange(1 - reach, reach, device=device)
+    rows = make_log_bucket_position(distances, buckets, encoder.max_relative_positions).long() + buckets
+    return encoder.get_rel_embedding()[rows.clamp(0, 2 * buckets - 1)]
+
+
+def _by_head(states: Tensor, heads: int) -> Tensor:
+    """(..., tokens, H) to (..., heads, tokens, H / heads)."""
+    return states.reshape(*states.shape[:-1], heads, -1).transpose(-2, -3)
+
+
+def _position_scores(content: Tensor, positions: Tensor, distance: Tensor) -> Tensor:
+    """Each token of `content` (rows, heads, A, D) times the position (heads, P, D) at `distance` (rows, A, B)."""
+    rows, heads, tokens, size = content.shape
+    # One product for each head. Broadcasting over the rows would copy the positions for each of them.
+    products = torch.bmm(content.permute(1, 0, 2, 3).reshape(heads, rows * tokens, size), positions.transpose(1, 2))
+    products = products.reshape(heads, rows, tokens, -1).transpose(0, 1)
+    return products.gather(-1, distance[:, None].expand(-1, heads, -1, -1))
+
+
+def _layer(
+    layer: nn.Module, queries: Tensor, states: Tensor, relative: Tensor, distance: Tensor, mask: Tensor
+) -> Tensor:
+    attention = layer.attention.self
+    heads = attention.num_attention_heads
+    scale = 1 / math.sqrt(3 * attention.attention_head_size)
+    query = _by_head(attention.query_proj(queries), heads)
+    key = _by_head(attention.key_proj(states), heads)
+    value = _by_head(attention.value_proj(states), heads)
+
+    relative = attention.pos_dropout(relative)
+    to_position = _position_scores(query, _by_head(attention.key_proj(relative), heads) * scale, distance)
+    from_position = _position_scores(key, _by_head(attention.query_proj(relative), heads) * scale, distance.mT)
+    bias = torch.where(mask[:, None], to_position + from_position.mT, torch.finfo(query.dtype).min)
+
+    dropout = attention.dropout.p if attention.training else 0.0
+    context = functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=dropout, scale=scale)
+    attended = layer.attention.output(context.transpose(1, 2).flatten(2), queries)
+    return layer.output(layer.intermediate(attended), attended)
+
+
+def run_deberta(
+    model: nn.Module, input_ids: Tensor, token_type_ids: Tensor, positions: Tensor, mask: Tensor, wanted: Tensor
+) -> Tensor:
+    """The last states (rows, W, H) of the tokens `wanted` (rows, W). `mask` (rows, L, L) says who attends to whom."""
+    states = model.embeddings(input_ids=input_ids, token_type_ids=token_type_ids, position_ids=positions)
+    reach = int(positions.max()) + 1 if can_read_values(positions) else positions.shape[1]
+    relative = _relative_embeddings(model.encoder, reach, states.device)
+    distance = positions[:, :, None] - positions[:, None, :] + (reach - 1)
+
+    for layer in model.encoder.layer:
+        queries = states
+        if layer is model.encoder.layer[-1]:
+            queries, distance, mask = (take_tokens(whole, wanted) for whole in (states, distance, mask))
+        inputs = (layer, queries, states, relative, distance, mask)
+        recompute = layer.gradient_checkpointing and layer.training
+        states = checkpoint(_layer, *inputs, use_reentrant=False) if recompute else _layer(*inputs)
+    return states
