@@ -8,7 +8,7 @@ from .cells import is_blank
 from .examples import UNKNOWN
 from .problems import RowError, quote
 
-_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,9})(?:[.,]0{0,2}|\.0{4,})?")  # not 1.000, a thousand in some places
+_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,9})(?:[.,]0*)?(?:[eE][+-]?0+)?")
 _LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
 
 

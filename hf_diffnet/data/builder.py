@@ -5,7 +5,6 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -17,7 +16,7 @@ from ..errors import DataError
 from ..files import StrPath
 from .options import ReadOptions
 from .sources import load_corpus, stream_rows
-from .splits import collection, not_found, search
+from .splits import collection, content_hash, not_found, search
 
 logger = logging.getLogger(__name__)
 
@@ -61,14 +60,6 @@ class _Splits(datasets.DatasetDict):
         raise KeyError(f"There is no split {split!r}. The splits are {', '.join(self)}.")
 
 
-def _content_hash(paths: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in paths:
-        with open(path, "rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
-
-
 def load_story_cloze(name: str, data_dir: StrPath | None = None) -> datasets.DatasetDict:
     """The splits of `v1.0`, `v1.5`, `rocstories`, `xstorycloze-LANGUAGE` or `sample` whose files are at hand."""
     files = {split: search(name, split, data_dir) for split in collection(name).splits}
@@ -84,7 +75,7 @@ def load_story_cloze(name: str, data_dir: StrPath | None = None) -> datasets.Dat
             config_name=name,
             data_dir=str(data_dir) if data_dir else None,
             splits=[split for split in files if split not in missing],
-            content=_content_hash(path for paths in files.values() for path in paths),
+            content=content_hash(path for paths in files.values() for path in paths),
         )
         try:
             builder.download_and_prepare()

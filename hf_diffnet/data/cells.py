@@ -12,6 +12,7 @@ from .problems import RowError, quote
 
 _STRING = r"""(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')"""
 _LIST = re.compile(rf"\[\s*+(?:{_STRING}\s*+,?\s*+)*+\]")
+_LIST_START = re.compile(rf"\[\s*+{_STRING}\s*+,")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -36,9 +37,15 @@ def to_text(value: object, column: str) -> str:
     return value.strip()
 
 
+def _broken_list(text: str, column: str) -> RowError:
+    return RowError(f"{quote(text)} looks like a list of texts, but is broken.", column)
+
+
 def _spelt_list(text: str, column: str) -> list[Any] | None:
     """The list that a cell spells as JSON, or as Python or NumPy print one. None if it's ordinary text."""
     if not _LIST.fullmatch(text):
+        if _LIST_START.match(text):
+            raise _broken_list(text, column)
         return None
     try:
         return list(json.loads(text))
@@ -47,9 +54,9 @@ def _spelt_list(text: str, column: str) -> list[Any] | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             # One string at a time: NumPy leaves out the commas, and Python would then join the strings.
-            return [ast.literal_eval(string) for string in re.findall(_STRING, text)]
+            return [ast.literal_eval(string) for string in re.findall(_STRING, text)[: limits.SENTENCES + 1]]
     except (SyntaxError, ValueError):
-        raise RowError(f"{quote(text)} looks like a list, but is broken.", column) from None
+        raise _broken_list(text, column) from None
 
 
 def to_texts(values: Mapping[str, Any], columns: Sequence[str], what: str, fewest: int, most: int) -> list[str]:

@@ -29,6 +29,7 @@ class Layout:
     id: str | None
     ending_start: str | None  # SWAG's sent2
     question: str | None  # COPA's cause or effect
+    fewest_sentences: int
 
 
 def plain(name: str) -> str:
@@ -83,50 +84,80 @@ class _Header:
         return RowError(f"{cause} The columns are {quote_all(self.names)}.")
 
 
-def find_layout(names: Sequence[str], options: ReadOptions, *, corpus: bool = False) -> Layout:
-    """The layout of a row with these columns. With `corpus`, it needn't have endings."""
-    header = _Header(names)
-    story = header.chosen(options.story_column, "--story-column")
-    ending_start = question = None
-    if not story:
-        if header.get("sent1") and header.get("sent2") and header.get("ending0") and not header.get("sent3"):
-            story, ending_start = header.series("sent")[:1], header.get("sent2")
-        else:
-            story = header.only(STORY_NAMES, STORY_STEMS, "story", "--story-column")
-            story = story or header.only(STORY_FALLBACKS, (), "story", "--story-column")
-            question = header.get("question")
+def _story_columns(header: _Header, options: ReadOptions) -> tuple[str, ...]:
+    if chosen := header.chosen(options.story_column, "--story-column"):
+        return chosen
+    if _is_swag(header):
+        return (header.get("sent1") or "",)
+    story = header.only(STORY_NAMES, STORY_STEMS, "story", "--story-column")
+    story = story or header.only(STORY_FALLBACKS, (), "story", "--story-column")
     if not story:
         raise header.lacks("no column holds the story. Call it 'story', or name it with --story-column.")
+    if plain(story[0]) == "inputsentence1" and len(story) < 4:
+        raise header.lacks(f"the column {quote(story[0].replace('1', str(len(story) + 1)))} is missing.")
+    return story
 
+
+def _is_swag(header: _Header) -> bool:
+    return {"sent1", "sent2", "ending0"} <= header.spellings.keys() and "sent3" not in header.spellings
+
+
+def _ending_columns(header: _Header, options: ReadOptions) -> tuple[str, ...]:
     endings = header.chosen(options.ending_column, "--ending-column")
     endings = endings or header.only(ENDING_NAMES, ENDING_STEMS, "endings", "--ending-column")
-    if not endings and not corpus:
-        if len(story) == 5:
-            raise RowError(
-                "these are whole stories with no wrong endings, as in ROCStories. They can serve as a language "
-                "model's corpus (--set corpus=DATA), but training and scoring need two or more endings a row, "
-                "as in v1.0:val. If there are such columns, name them with --ending-column."
-            )
-        raise header.lacks(
-            "no column holds the endings. Call them 'ending1', 'ending2' and so on, or name them with --ending-column."
-        )
-    if len(endings) == 1 and plain(endings[0]) in ("randomfifthsentencequiz1", "sentencequiz1"):
+    if len(endings) == 1 and plain(endings[0]).endswith("sentencequiz1"):
         raise header.lacks(f"the second ending's column, {quote(endings[0].replace('1', '2'))}, is missing.")
+    return endings
 
+
+def _no_endings(header: _Header, story: Sequence[str]) -> RowError:
+    if len(story) == 5 or {plain(name) for name in header.names} == {"id", "story"}:
+        return RowError(
+            "there are no endings. Whole stories with no wrong endings, as in ROCStories, can be a language model's "
+            "corpus (--set corpus=DATA), but training and scoring need two or more endings a row, as in v1.0:val. "
+            "If columns hold them, name those with --ending-column."
+        )
+    return header.lacks(
+        "no column holds the endings. Call them 'ending1', 'ending2' and so on, or name them with --ending-column."
+    )
+
+
+def _label_column(header: _Header, options: ReadOptions) -> str | None:
     labels = header.chosen(options.label_column, "--label-column")
     labels = labels or header.only(tuple(LABEL_BASES), (), "answer", "--label-column")
     labels = labels or header.only(LABEL_FALLBACKS, (), "answer", "--label-column")
     if len(labels) > 1:
         raise RowError("--label-column takes one column.")
+    return labels[0] if labels else None
+
+
+def find_layout(names: Sequence[str], options: ReadOptions, *, corpus: bool = False) -> Layout:
+    """The layout of a row with these columns. With `corpus`, it needn't have endings."""
+    header = _Header(names)
+    story, endings = _story_columns(header, options), _ending_columns(header, options)
+    if not endings and not corpus:
+        raise _no_endings(header, story)
+    label = _label_column(header, options)
     if not options.story_column:
         story = tuple(name for name in story if name not in endings) or story
-    used = [*story, *endings, *labels]
+    used = [*story, *endings, *filter(None, [label])]
     if len(set(used)) < len(used):
         raise RowError(f"a column is used twice among {quote_all(used)}.")
-    label = labels[0] if labels else None
-    base = options.label_base if options.label_base is not None else LABEL_BASES.get(plain(label or ""))
-    identifier = next((name for key in ID_NAMES if (name := header.get(key))), None)
-    return Layout(story, endings, label, base, identifier, ending_start, question)
+
+    def spare(key: str) -> str | None:
+        return name if (name := header.get(key)) not in used else None
+
+    story_keys = [plain(name) for name in story]
+    return Layout(
+        story=story,
+        endings=endings,
+        label=label,
+        label_base=LABEL_BASES.get(plain(label or "")) if options.label_base is None else options.label_base,
+        id=next((name for key in ID_NAMES if (name := header.get(key))), None),
+        ending_start=spare("sent2") if _is_swag(header) and story_keys == ["sent1"] else None,
+        question=spare("question") if not options.story_column or story_keys == ["premise"] else None,
+        fewest_sentences=min(4, len(story)) if story_keys[0] == "inputsentence1" else 1,
+    )
 
 
 def header_score(cells: Sequence[str], options: ReadOptions) -> int:

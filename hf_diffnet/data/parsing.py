@@ -1,5 +1,6 @@
 """From the records of any format to checked examples."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
@@ -10,22 +11,27 @@ from .cells import is_blank, to_text, to_texts
 from .examples import UNKNOWN, Example
 from .layouts import Layout, find_layout, plain
 from .options import ReadOptions
-from .problems import Problems, Record, RowError
+from .problems import Problems, Record, RowError, quote_all
 
 # What each row must have. "corpus" is whole stories, with or without endings to choose from, and "story" is any row
 # that is plainly a corpus's or an example's. Rows without endings get an empty list of them.
 Need = Literal["answers", "endings", "corpus", "story"]
 NEEDS_ANSWERS = ("answers", "corpus")
 
+CORPUS_EXTRAS = ("", "unnamed0", "index", "title", "storytitle")
 COPA_QUESTIONS = {"cause": "What was the cause?", "effect": "What was the effect?"}
 
 
 def _layout(names: tuple[str, ...], options: ReadOptions, need: Need) -> Layout:
     layout = find_layout(names, options, corpus=need in ("corpus", "story"))
-    if need == "story" and not layout.endings:
-        # Other columns may be endings under names that we don't know, and showing a corpus would hide that.
-        others = {plain(name) for name in names if name not in (*layout.story, layout.id)}
-        return find_layout(names, options, corpus=others <= {"", "unnamed0", "title", "storytitle"})
+    if layout.endings:
+        return layout
+    # Other columns may be endings under names that we don't know, and passing for a corpus would hide that.
+    others = [name for name in names if name not in (*layout.story, layout.id) and plain(name) not in CORPUS_EXTRAS]
+    if others and need == "story":
+        return find_layout(names, options)
+    if others:
+        warnings.warn(f"The corpus is read from {quote_all(layout.story)}, without {quote_all(others)}.", stacklevel=1)
     return layout
 
 
@@ -38,7 +44,7 @@ def _identifier(values: Mapping[str, Any], layout: Layout, position: int) -> str
 
 
 def _example(values: Mapping[str, Any], layout: Layout, position: int) -> Example:
-    story = to_texts(values, layout.story, "sentence", 1, limits.SENTENCES)
+    story = to_texts(values, layout.story, "sentence", layout.fewest_sentences, limits.SENTENCES)
     if layout.question and (question := to_text(values[layout.question], layout.question)):
         story.append(COPA_QUESTIONS.get(question.lower(), question))
     endings = to_texts(values, layout.endings, "ending", 2, limits.ENDINGS) if layout.endings else []
@@ -55,6 +61,7 @@ def parse_records(records: Iterable[Record], source: str, options: ReadOptions, 
     """Yield examples until a row is bad. Then read on, and raise one error for all the bad rows."""
     problems, unanswered, answers = Problems(source), Problems(source), AnswerReader()
     columns: tuple[str, ...] | None = None
+    refused: tuple[str, ...] | None = None
     position = answered = 0
     for place, values in records:
         try:
@@ -71,9 +78,13 @@ def parse_records(records: Iterable[Record], source: str, options: ReadOptions, 
             if layout.ending_start:
                 _prefix_endings(example, to_text(values[layout.ending_start], layout.ending_start))
         except RowError as error:
+            if columns is None and not isinstance(values, RowError):
+                if tuple(values) == refused:
+                    break  # the fault is in the file's columns, and every row would repeat it
+                refused = tuple(values)
             problems.add(place, error)
-            if problems.full or (columns is None and not isinstance(values, RowError)):
-                break  # without a layout, every row would repeat the same complaint
+            if problems.full:
+                break
             continue
         position += 1
         if example["label"] != UNKNOWN:

@@ -21,7 +21,9 @@ def _ends_sentence(text: str, stop: re.Match[str]) -> bool:
     following = _NEXT.match(text, stop.end())
     if following and following[1].islower():
         # `"Run!" she said` and `5 p.m. that day` go on, but some stories are typed without any capitals.
-        return len(stop[0]) == 1 and text[max(0, stop.start() - 2)] != "."
+        before = text[max(0, stop.start() - 3) : stop.start()]
+        plain_stop = len(stop[0]) == 1 or stop[0].rstrip(_CLOSERS) == "."
+        return plain_stop and "." not in before and before != "etc"
     return True
 
 

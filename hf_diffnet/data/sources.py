@@ -90,7 +90,7 @@ def _within_memory(rows: Iterable[Example], data: Data) -> Iterator[Example]:
         if held > limits.LOADED_BYTES and isinstance(data, str | os.PathLike):
             raise DataError(
                 f"{data}: the first {count:,} rows fill the limit of {limits.LOADED_BYTES:,} bytes of memory. "
-                "Use a part of the data. `predict` and `data show` read any number of rows."
+                "Use a part of the data. `predict` and `data show` hold one row at a time."
             )
         yield row
 

@@ -1,8 +1,10 @@
 """Named splits such as `v1.0:test`, and the downloaded files behind them."""
 
 import filecmp
+import hashlib
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -147,3 +149,11 @@ def split_files(name: str, split: str, data_dir: StrPath | None) -> list[Path]:
     if found := search(name, split, data_dir):
         return found
     raise not_found(name, [split], data_dir)
+
+
+def content_hash(paths: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        with open(path, "rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()

@@ -1,8 +1,9 @@
 """CSV and TSV, with any usual separator."""
 
 import csv
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, KeysView
 from itertools import count, islice
 from typing import IO
 
@@ -10,8 +11,8 @@ from .. import limits
 from ..options import ReadOptions
 from ..problems import Record, RowError
 from .formulas import restore
-from .opening import lines, too_long
-from .tables import Row, filled_rows, first_rows, rate_header, table_records
+from .opening import CHUNK, lines, too_long
+from .tables import Row, first_rows, rate_header, table_records
 
 SEPARATORS = "\t,;|"
 _QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
@@ -61,10 +62,16 @@ def _quotes_are_text(text: IO[str], source: str, header_index: int) -> bool:
     return stray
 
 
+def _is_ours(columns: KeysView[str]) -> bool:
+    """Whether a file has the columns that `write_rows` gives it. In any other, apostrophes are part of the text."""
+    return "id" in columns and "story" in columns and ("endings" in columns or len(columns) == 2)
+
+
 def delimited_records(text: IO[str], source: str, options: ReadOptions) -> Iterator[Record]:
+    text.seek(0)
+    sample = io.StringIO(text.read(CHUNK))
     ratings = {
-        separator: rate_header(first_rows(filled_rows(_quoted_rows(text, source, separator))), options)
-        for separator in SEPARATORS
+        separator: rate_header(first_rows(_quoted_rows(sample, source, separator)), options) for separator in SEPARATORS
     }
     separator = max(ratings, key=lambda separator: ratings[separator][:2])
     if not ratings[separator][0] and ratings["\t"][1] > 1:
@@ -74,7 +81,6 @@ def delimited_records(text: IO[str], source: str, options: ReadOptions) -> Itera
     else:
         rows = _quoted_rows(text, source, separator)
     for place, values in table_records(rows, source, options):
-        # Only a file with the columns that `write_rows` gives it has apostrophes that aren't part of the text.
-        if not isinstance(values, RowError) and "id" in values and "story" in values:
+        if not isinstance(values, RowError) and _is_ours(values.keys()):
             values = {name: restore(cell) for name, cell in values.items()}
         yield Record(place, values)

@@ -130,7 +130,12 @@ def too_long(source: str, place: str) -> DataError:
 def lines(text: IO[str], source: str) -> Iterator[str]:
     """The lines from the file's start, none of them past the limit."""
     text.seek(0)
+    last_filled = 0
     for number, line in enumerate(iter(lambda: text.readline(limits.ROW_CHARACTERS + 1), ""), 1):
         if len(line) > limits.ROW_CHARACTERS:
             raise too_long(source, f"line {number}")
+        if not line.isspace():
+            last_filled = number
+        elif number - last_filled > limits.EMPTY_LINES:
+            raise DataError(f"{source}, line {last_filled + 1}: past the limit of {limits.EMPTY_LINES:,} empty lines.")
         yield line.lstrip("\ufeff")  # files that were joined keep their byte-order marks

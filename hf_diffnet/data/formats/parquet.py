@@ -53,7 +53,7 @@ def _check_metadata(metadata: Any, source: str) -> bool:
         packed = sum(column.total_compressed_size for column in columns)
         size += sum(column.num_values * (metadata.schema.column(i).length or 0) for i, column in enumerate(columns))
         most = limits.most_unpacked(packed, limits.ROW_GROUP_BYTES)
-        total += size + 8 * values
+        total += size + BYTES_A_VALUE * values
         if size > most or values > MOST_VALUES_A_GROUP or total > limits.UNPACKED_BYTES:
             raise DataError(
                 f"{source}, row group {index + 1}: it unpacks to {size:,} bytes and {values:,} values. The limits are "

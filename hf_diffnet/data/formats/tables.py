@@ -13,6 +13,7 @@ from ..options import ReadOptions
 from ..problems import Record, RowError
 
 HEADER_WITHIN = 30
+EMPTY_ROWS_ABOVE = 10_000
 Row = tuple[str, Sequence[Any] | RowError]
 
 
@@ -25,17 +26,17 @@ def _names(cells: Sequence[Any] | RowError) -> list[str]:
     return names
 
 
-def filled_rows(rows: Iterable[Row]) -> Iterator[Row]:
+def _filled_rows(rows: Iterable[Row]) -> Iterator[Row]:
     return (row for row in rows if isinstance(row[1], RowError) or not all(map(is_blank, row[1])))
 
 
 def first_rows(rows: Iterator[Row]) -> list[Row]:
     """The rows among which the header must be."""
-    found, cells = [], 0
-    for row in islice(rows, HEADER_WITHIN):
+    found, size = [], 0
+    for row in islice(_filled_rows(islice(rows, EMPTY_ROWS_ABOVE)), HEADER_WITHIN):
         found.append(row)
-        cells += 0 if isinstance(row[1], RowError) else len(row[1])
-        if cells > limits.COLUMNS:
+        size += 0 if isinstance(row[1], RowError) else sum(8 + len(str(cell)) for cell in row[1])
+        if size > limits.ROW_CHARACTERS:
             break
     return found
 
@@ -57,9 +58,11 @@ def _is_bare_corpus(rows: Sequence[Row]) -> bool:
 
 def table_records(rows: Iterable[Row], source: str, options: ReadOptions, *, pad: bool = False) -> Iterator[Record]:
     """With `pad`, a short row has empty cells at its end, as in a workbook."""
-    rest = filled_rows(rows)
+    rest = iter(rows)
     start = first_rows(rest)
     if not start:
+        if late := next(_filled_rows(rest), None):
+            raise DataError(f"{source}, {late[0]}: more than {EMPTY_ROWS_ABOVE:,} empty rows stand above the header.")
         raise DataError(f"{source} is empty.")
     score, _, index = rate_header(start, options)
     if not score and _is_bare_corpus(start):
@@ -75,10 +78,13 @@ def table_records(rows: Iterable[Row], source: str, options: ReadOptions, *, pad
             find_layout(names, options, corpus=True)
         except RowError as error:
             raise DataError(f"{source}, {place}{error}") from None
+        for above, cells in start[:index]:
+            if sum(map(bool, _names(cells))) >= max(3, sum(map(bool, names)) - 1):
+                raise DataError(f"{source}, {above}: this looks like data, but the header is below it, in {place}.")
         if index:
             warnings.warn(f"{source}: the header is {place}, and the text above it was skipped.", stacklevel=1)
 
-    for place, cells in chain(body, rest):
+    for place, cells in chain(body, _filled_rows(rest)):
         if isinstance(cells, RowError):
             yield Record(place, cells)
         elif len(cells) < len(names) and not pad:

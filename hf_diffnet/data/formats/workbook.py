@@ -4,6 +4,7 @@ import os
 import warnings
 import zipfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import IO, Any
 
 import openpyxl
@@ -11,9 +12,9 @@ import openpyxl
 from ...errors import DataError
 from .. import limits
 from ..options import ReadOptions
-from ..problems import Record, RowError, one_line, printable, quote_all
+from ..problems import Record, one_line, printable, quote_all
 from .opening import CHUNK
-from .tables import Row, filled_rows, first_rows, rate_header, table_records
+from .tables import Row, first_rows, rate_header, table_records
 
 EXCEL_ROWS = 1_048_576
 MOST_TAGS_AT_ONCE = 1_000_000
@@ -38,7 +39,16 @@ def _check_archive(file: IO[bytes], source: str) -> None:
                         raise DataError(f"{source}: its part {printable(part.filename)} is past the limit on markup.")
 
 
+@dataclass(frozen=True)
+class ExcelError:
+    """A cell such as #NAME?. It isn't text, so it stops the reading if its column is used."""
+
+    code: str
+
+
 def _cell(cell: Any) -> Any:
+    if cell.data_type == "e":
+        return ExcelError(cell.value)
     if isinstance(cell.value, str):
         return cell.value.replace("_x000D_", "").replace("\r\n", "\n")
     return cell.value
@@ -49,17 +59,14 @@ def _sheet_rows(sheet: Any, source: str) -> Iterator[Row]:
     for number, cells in enumerate(sheet.iter_rows(), 1):
         if number > EXCEL_ROWS:
             raise DataError(f"{source} has more than Excel's limit of {EXCEL_ROWS:,} rows.")
-        if broken := next((cell for cell in cells if cell.data_type == "e"), None):
-            yield f"row {number}", RowError(f"the cell holds Excel's error {broken.value!r}.", broken.column_letter)
-        else:
-            yield f"row {number}", [_cell(cell) for cell in cells]
+        yield f"row {number}", [_cell(cell) for cell in cells]
 
 
 def _data_sheet(book: Any, source: str, options: ReadOptions) -> Any:
     scores = {
         sheet: rate_header(rows, options)[0]
         for sheet in book.worksheets
-        if (rows := first_rows(filled_rows(_sheet_rows(sheet, source))))
+        if (rows := first_rows(_sheet_rows(sheet, source)))
     }
     if not scores:
         raise DataError(f"{source} is empty.")
