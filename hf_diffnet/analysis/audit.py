@@ -9,10 +9,10 @@ from ..data.examples import Example
 from ..data.options import ReadOptions
 from ..data.sources import Data, describe_data, load_examples
 from ..errors import DataError, DiffNetError
+from ..systems.loading import ModelSource, load_model
 from .audit_report import AuditReport
 from .endings import Endings
 from .giveaways import find_giveaways
-from .given_model import as_system
 from .hard_rows import hard_row_positions
 from .model_audit import audit_model
 from .repeats import find_overlap, find_repeats
@@ -78,7 +78,7 @@ def audit(
     data: Data,
     *,
     train: Data | None = None,
-    model: Any = None,
+    model: ModelSource | Sequence[ModelSource] | None = None,
     options: ReadOptions | None = None,
     hard_rows: bool = False,
     seed: int = 0,
@@ -97,7 +97,7 @@ def audit(
             f"Cross-validation needs {FOLDS} different stories, and {describe_data(data)['name']} has {stories}. "
             "Add rows, or give training data with --train."
         )
-    system = None if model is None else as_system(model)
+    system = None if model is None else load_model(model)
 
     table, fixed = Endings.of(rows), rule_scores(rows)
     if train_rows is None:

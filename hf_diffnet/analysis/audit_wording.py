@@ -107,7 +107,10 @@ def _shortcuts(findings: Findings) -> Section:
     results |= {RULE_TITLES[name]: result for name, result in findings["rules"].items()}
     return Section(
         "Shortcuts",
-        [f"Accuracy, with its 95% interval. The first is a style classifier that never sees a story, {source}."],
+        [
+            f"Accuracy, with its 95% interval. The first is a style classifier that never sees a story, {source}. "
+            "The verdicts allow for the number of checks, so they are stricter than the intervals."
+        ],
         bars=[_shortcut_bar(title, result, findings["chance"]) for title, result in results.items()],
     )
 

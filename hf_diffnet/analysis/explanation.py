@@ -4,18 +4,18 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from ..data.examples import Example
 from ..data.options import ReadOptions
 from ..data.sentences import split_sentences
-from ..data.sources import load_examples
+from ..data.sources import Data, load_examples
 from ..errors import DiffNetError
 from ..systems.base import System
+from ..systems.loading import ModelSource, load_model
 from .explanation_report import Explanation
-from .given_model import as_system
 from .statistics import winners
 
 MAX_STORIES = 50
@@ -97,10 +97,10 @@ def _explain_one(system: System, example: Example) -> dict[str, Any]:
     }
 
 
-def _read(examples: Any, options: ReadOptions | None) -> list[Example]:
+def _read(examples: Data | Mapping[str, Any], options: ReadOptions | None) -> list[Example]:
     if isinstance(examples, Mapping):
         examples = [examples]
-    elif isinstance(examples, Iterable) and not isinstance(examples, str | os.PathLike):
+    elif not isinstance(examples, str | os.PathLike):
         examples = list(islice(examples, MAX_STORIES + 1))
     rows = load_examples(examples, options, answers="optional")
     if len(rows) > MAX_STORIES:
@@ -116,12 +116,17 @@ def _read(examples: Any, options: ReadOptions | None) -> list[Example]:
     return list(rows)
 
 
-def explain(model: Any, examples: Any, *, options: ReadOptions | None = None) -> Explanation:
+def explain(
+    model: ModelSource | Sequence[ModelSource] | None,
+    examples: Data | Mapping[str, Any],
+    *,
+    options: ReadOptions | None = None,
+) -> Explanation:
     """Explain the predictions of `model`, a system or what `load_model` takes, for one row, a few rows, or DATA.
 
     An `effect` is the log-odds of an ending with the sentence or word, minus those without it.
     A sentence's is for the ending that was picked, and a word's for the ending that holds it.
     """
     rows = _read(examples, options)
-    system = as_system(model)
+    system = load_model(model)
     return Explanation({"stories": [_explain_one(system, row) for row in rows]})

@@ -32,7 +32,7 @@ def _strongest_findings(table: Endings, columns: np.ndarray, strength: np.ndarra
         best = int(np.argmax(np.where(waiting, strength, -np.inf)))
         shared = (present.T @ present[:, [best]]).toarray().ravel()
         alike = waiting & (shared >= SAME_FINDING * (occurrences + occurrences[best] - shared))
-        chosen.append(min(np.flatnonzero(alike), key=lambda at: (plainness[at], -strength[at])))
+        chosen.append(min(np.flatnonzero(alike).tolist(), key=lambda at: (plainness[at], -strength[at])))
         waiting &= ~alike
     return chosen
 

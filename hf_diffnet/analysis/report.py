@@ -21,7 +21,9 @@ def printable(text: str) -> str:
 
 def paragraph(text: str, indent: str = "") -> str:
     """Text wrapped for the terminal. `indent` opens the first line, and the others align with it."""
-    return textwrap.fill(printable(text), WIDTH, initial_indent=indent, subsequent_indent=" " * len(indent))
+    return textwrap.fill(
+        printable(text), WIDTH, initial_indent=indent, subsequent_indent=" " * len(indent), break_on_hyphens=False
+    )
 
 
 def percent(share: float, digits: int = 1) -> str:

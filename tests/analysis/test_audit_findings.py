@@ -1,0 +1,169 @@
+import json
+import math
+
+import pytest
+from audit_fakes import LastSentence, clue_rows, plant, random_rows, row, use_fake_tagger
+from scipy import sparse
+from scipy.stats import binomtest
+
+from hf_diffnet.analysis.audit import audit
+from hf_diffnet.analysis.endings import Endings
+from hf_diffnet.analysis.leaning import measure_leaning
+from hf_diffnet.data.overlap import all_keys
+from hf_diffnet.errors import DataError
+
+
+@pytest.fixture(autouse=True)
+def fake_tagger(monkeypatch):
+    yield from use_fake_tagger(monkeypatch)
+
+
+@pytest.mark.parametrize("side", ["right", "wrong"])
+def test_a_planted_word_is_the_top_feature_and_is_listed_once(side):
+    rows = plant(random_rows(120), "zestfully", every=3, right=side == "right")
+    findings = audit(rows).to_dict()
+    (top,) = findings["features"]
+    assert (top["feature"], top["kind"], top["marks"], top["example_id"]) == ("zestfully", "word", side, "0-0")
+    assert (top[f"in_{side}"], top["in_right"] * top["in_wrong"]) == (pytest.approx(1 / 3), 0)
+    assert abs(top["z"]) == pytest.approx(math.sqrt(40))
+    assert top["example"].startswith("zestfully")
+    assert not findings["found_nothing"]
+
+
+def test_the_p_value_of_a_lone_property_is_the_sign_tests_doubled():
+    table = Endings.of([row([f"story {at}"], label=int(at >= 24)) for at in range(40)])
+    leaning = measure_leaning(table, sparse.csr_matrix([[1.0], [0.0]] * 40), seed=0)
+    assert leaning.p_values[0] == pytest.approx(2 * binomtest(24, 40).pvalue, abs=0.06)
+
+
+def test_rows_without_a_cue_seldom_raise_an_alarm():
+    alarms = sum(not audit(random_rows(60, seed), seed=seed).to_dict()["found_nothing"] for seed in range(60))
+    assert alarms <= 7  # at a true rate of 5%, more has a chance of 1 in 100
+
+
+def test_copies_of_a_row_are_not_evidence_and_stay_in_one_fold():
+    findings = audit([one for one in random_rows(40) for _ in range(8)]).to_dict()
+    assert findings["found_nothing"]
+    assert findings["ending_only_accuracy"] < 0.7  # a classifier that had seen a copy would be near 1
+
+
+def test_the_classifier_learns_from_the_training_data_alone():
+    train = plant(random_rows(40), "zest")
+    same, opposite = (plant(random_rows(30, seed=1), "zest", right=right) for right in (True, False))
+    assert audit(same, train=train).to_dict()["ending_only_accuracy"] == 1
+    report = audit(opposite, train=train)
+    assert report.to_dict()["ending_only_accuracy"] == 0
+    assert "below chance" in str(report)
+
+
+def test_rules_and_chance_match_a_count_by_hand():
+    rows = [
+        row(["The cat sat."], ["A cat", "Nothing at all"], 0),
+        row(["Rain fell."], ["Dry", "Rain fell again"], 1),
+        row(["He ran."], ["aa", "bb", "cc", "d"], 1),
+    ]
+    findings = audit(rows, train=random_rows(10)).to_dict()
+    assert findings["chance"] == pytest.approx((1 / 2 + 1 / 2 + 1 / 4) / 3)
+    assert {name: 3 * rule["accuracy"] for name, rule in findings["rules"].items()} == pytest.approx(
+        {"first": 1, "longest": 1 + 1 / 3, "most_shared_words": 2 + 1 / 4}
+    )
+
+
+def test_answers_that_are_always_first_are_a_finding():
+    findings = audit([{**one, "label": 0} for one in random_rows(40)]).to_dict()
+    assert [name for name, rule in findings["rules"].items() if rule["found"]] == ["first"]
+    assert not findings["found_nothing"]
+
+
+def test_each_kind_of_repeat_names_its_rows():
+    rows = [
+        row(["One day."], ["up", "down"], 0, "a"),
+        row(["one  day"], ["Down.", "Up."], 1, "swapped"),
+        row(["One day!"], ["up", "down"], 1, "conflict"),
+        row(["One day."], ["left", "right"], 0, "new endings"),
+        row(["Another."], ["Same.", "same"], 0, "a"),
+    ]
+    assert audit(rows, train=random_rows(10)).to_dict()["repeats"] == {
+        "same_story": ["swapped", "conflict", "new endings"],
+        "same_row": ["swapped", "conflict"],
+        "conflicting_answer": ["conflict"],
+        "same_id": ["a"],
+        "same_endings": ["a"],
+    }
+
+
+def test_overlap_is_by_text_or_by_uuid_and_is_flagged_at_the_top():
+    first, second = (f"{digit * 8}-0000-4000-8000-000000000000" for digit in "12")
+    train = [row(["Red sky."], id="1"), row(["Blue sea."], id=first), row(["Old oak."], id=second)]
+    rows = [row(["red sky"], id="9"), row(["Mar azul."], id=first), row(["Old oak."], id=second), row(["New."], id="1")]
+    report = audit(rows, train=train)
+    assert [report.to_dict()[key] for key in ("overlap", "overlap_by_text", "overlap_by_id")] == [3, 2, 2]
+    assert "holds 3 of the 4 rows" in str(report).split("\n\n")[0]
+
+
+@pytest.mark.parametrize("train", [None, plant(random_rows(100, seed=1), "zest", every=2)], ids=["alone", "trained"])
+def test_the_hard_rows_lose_the_cue_and_are_not_biased_the_other_way(train):
+    rows = plant(random_rows(300), "zest", every=2)
+    hard = audit(rows, train=train, hard_rows=True).hard_rows
+    assert hard == [one for one in rows if one in hard]
+    assert len(hard) > 100
+    assert sum("zest" in one["endings"][one["label"]] for one in hard) < 12  # of 150
+    for source in (None, train):
+        fresh = audit(hard, train=source, seed=5).to_dict()
+        assert fresh["found_nothing"]
+        assert fresh["ending_only_accuracy"] == pytest.approx(0.5, abs=0.1)
+
+
+def test_all_rows_are_hard_without_a_cue_and_none_with_one_in_every_row():
+    rows = random_rows(40)
+    assert audit(rows).hard_rows is None
+    assert audit(rows, hard_rows=True).hard_rows == rows
+    assert audit(plant(rows, "zest"), hard_rows=True).hard_rows == []
+
+
+def test_a_models_mistakes_come_surest_first_with_its_training_overlap():
+    rows = [
+        *random_rows(12),
+        row(["a b"], ["a b c", "d"], 1, "sure"),
+        row(["a b c d e f g h"], ["z", "a b c d e f g h"], 0, "surest"),
+    ]
+    system = LastSentence()
+    system.trained_on = all_keys(rows[:3])
+    report = audit(rows, model=system)
+    model = json.loads(json.dumps(report.to_dict(), allow_nan=False))["model"]
+    logits = system.logits(rows)
+    assert model["mistakes"] == sum(one[r["label"]] < max(one) for one, r in zip(logits, rows, strict=True))
+    assert (model["confident_mistakes"][0]["id"], model["confident_mistakes"][0]["predicted"]) == ("surest", 1)
+    assert model["seen_in_training"] == 3
+    assert "trained on 3 of these rows" in str(report)
+
+
+def test_a_model_is_scored_on_the_hard_rows_alone():
+    rows = plant(random_rows(80), "zest", every=2)
+    report = audit(rows, model=LastSentence())
+    earned = [
+        (one[r["label"]] == max(one)) / one.count(max(one))
+        for one, r in zip(LastSentence().logits(report.hard_rows), report.hard_rows, strict=True)
+    ]
+    assert 0 < len(earned) < len(rows)
+    assert report.to_dict()["model"]["on_hard_rows"]["accuracy"] == pytest.approx(sum(earned) / len(earned))
+
+
+def test_the_report_opens_with_its_findings():
+    lines = str(audit(clue_rows(20), model=LastSentence())).splitlines()
+    assert lines[0] == "The endings alone give 100%, where chance is 50%."
+    assert "The model gets 100% with the story and 50% without it. It uses the story." in lines[:5]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (random_rows(4), "needs 5 different stories"),
+        ([*random_rows(9), row(["a"], label=-1)], "answer"),
+        ([row([f"s{at}"], ["a" * 5_000, "b" * 5_001]) for at in range(500)], "at most 100,000 endings and 5,000,000"),
+    ],
+    ids=["too few", "no answer", "too large"],
+)
+def test_data_that_cannot_be_audited_is_refused(rows, message):
+    with pytest.raises(DataError, match=message):
+        audit(rows)
