@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 Data = StrPath | Iterable[Mapping[str, Any]]
 
 IN_MEMORY = "rows in memory"
+ROW_BYTES = 340  # a dict and two lists, without their texts
 logger = logging.getLogger(__name__)
 
 
@@ -83,16 +84,21 @@ def stream_rows(data: Data, options: ReadOptions | None, need: Need) -> Iterator
 
 
 def _within_memory(rows: Iterable[Example], data: Data) -> Iterator[Example]:
-    held = 0
-    for count, row in enumerate(rows, 1):
-        texts = [row["id"], *row["story"], *row["endings"]]
-        held += 340 + 16 * len(texts) + sum(map(sys.getsizeof, texts))
-        if held > limits.LOADED_BYTES and isinstance(data, str | os.PathLike):
-            raise DataError(
-                f"{data}: the first {count:,} rows fill the limit of {limits.LOADED_BYTES:,} bytes of memory. "
-                "Use a part of the data. `predict` and `data show` hold one row at a time."
-            )
-        yield row
+    held = count = 0
+    advice = "Use a part of the data. `predict` and `data show` hold one row at a time."
+    try:
+        for row in rows:
+            count += 1
+            texts = [row["id"], *row["story"], *row["endings"]]
+            held += ROW_BYTES + 16 * len(texts) + sum(map(sys.getsizeof, texts))
+            if held > limits.LOADED_BYTES and isinstance(data, str | os.PathLike):
+                raise DataError(
+                    f"{data}: the first {count:,} rows fill the limit of {limits.LOADED_BYTES:,} bytes of memory. "
+                    + advice
+                )
+            yield row
+    except MemoryError:
+        raise DataError(f"{_source_name(data)}: memory reached its limit after {count:,} rows. {advice}") from None
 
 
 def iter_examples(data: Data, options: ReadOptions | None = None) -> Iterator[Example]:
