@@ -146,7 +146,9 @@ def test_lists_as_pandas_and_numpy_print_them_stay_lists(tmp_path):
     "settings",
     [{}, {"row_group_size": 1}, {"use_dictionary": False, "column_encoding": {"id": "DELTA_BYTE_ARRAY"}}],
 )
-def test_parquet_is_read_however_it_is_encoded(tmp_path, settings):
+@pytest.mark.parametrize("unmeasured", [0, 10**9])
+def test_parquet_is_read_however_it_is_encoded(tmp_path, monkeypatch, settings, unmeasured):
+    monkeypatch.setattr("hf_diffnet.data.formats.parquet.MOST_BYTES_UNMEASURED", unmeasured)
     frame = pandas.DataFrame(EXPECTED).assign(source=[{"site": "a"}, None], kind=pandas.Categorical(["x", "y"]))
     pyarrow.parquet.write_table(pyarrow.Table.from_pandas(frame), tmp_path / "stories.parquet", **settings)
     assert load_examples(tmp_path / "stories.parquet") == EXPECTED
