@@ -1,6 +1,5 @@
 """A data set as one table with a line for each ending, so that an audit can refit and reshuffle it cheaply."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,17 +13,9 @@ from ..baselines.style import count_features, right_endings
 from ..baselines.style_features import LENGTH
 from ..data.examples import Example
 from ..data.overlap import story_groups
+from .words import wording, words
 
 WORD = "word"
-
-
-def words(text: str) -> list[str]:
-    return re.findall(r"\w+(?:'\w+)*", text.lower().replace("\u2019", "'"))
-
-
-def wording(text: str) -> str:
-    """A text without its case and spacing, and without its punctuation unless that is all it has."""
-    return " ".join(words(text)) or text.strip()
 
 
 def row_identities(rows: Sequence[Example]) -> list[tuple[int, tuple[str, ...]]]:

@@ -2,8 +2,6 @@
 
 import math
 import os
-import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -17,25 +15,12 @@ from ..systems.base import System
 from ..systems.loading import ModelSource, load_model
 from .explanation_report import Explanation
 from .statistics import winners
+from .words import word_spans
 
 MAX_STORIES = 50
 MAX_REMOVALS = 5_000
 # Keeps the log-odds finite for a system that gives an ending a probability of 0.
 FLOOR = 1e-12
-
-# Chinese and Japanese put no spaces between words, so there each character is removed alone.
-UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-CHUNK = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
-
-
-def word_spans(text: str) -> list[tuple[int, int]]:
-    """Where each word starts and ends, without the punctuation around it."""
-    spans = []
-    for chunk in CHUNK.finditer(text):
-        inside = [at for at in range(*chunk.span()) if not unicodedata.category(text[at]).startswith("P")]
-        if inside:
-            spans.append((inside[0], inside[-1] + 1))
-    return spans
 
 
 def _removable_words(ending: str) -> list[tuple[int, int]]:

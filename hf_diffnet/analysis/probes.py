@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from ..data.examples import UNKNOWN, Example
 from ..data.overlap import story_groups
@@ -95,7 +96,7 @@ def run_probes(
     scores = system.score(examples) if scores is None else scores
     probes: dict[str, Probe] = {}
     changes: dict[str, Comparison] = {}
-    for key, rows in probe_examples(examples, seed).items():
+    for key, rows in tqdm(probe_examples(examples, seed).items(), "Probes", leave=False, disable=None):
         changed = [at for at, row in enumerate(rows) if row["story"] != examples[at]["story"]]
         fresh = dict(zip(changed, system.score(rows[at] for at in changed), strict=True))
         probed = [fresh.get(at, row) for at, row in enumerate(scores)]

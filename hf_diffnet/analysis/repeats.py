@@ -5,7 +5,8 @@ from typing import Any
 
 from ..data.examples import Example
 from ..data.overlap import all_keys, row_keys, story_key
-from .endings import row_identities, wording
+from .endings import row_identities
+from .words import wording
 
 
 def _repeated(rows: Sequence[Example], keys: Sequence[Hashable | None]) -> list[str]:

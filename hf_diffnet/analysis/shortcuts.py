@@ -8,9 +8,10 @@ from scipy import sparse
 from ..baselines.style import C_CANDIDATES, StyleClassifier, fit_weights
 from ..data.examples import Example
 from ..data.overlap import folds, story_groups
-from .endings import Endings, words
+from .endings import Endings
 from .leaning import Leaning, measure_leaning
 from .statistics import credits, winners
+from .words import words
 
 FOLDS = 5
 # The middle of the UW system's range. Choosing among its values on the audited rows would flatter the result.

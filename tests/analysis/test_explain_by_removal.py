@@ -5,7 +5,8 @@ import math
 import pytest
 from audit_fakes import SharedWords, row
 
-from hf_diffnet.analysis.explanation import explain, word_spans
+from hf_diffnet.analysis.explanation import explain
+from hf_diffnet.analysis.words import word_spans
 from hf_diffnet.errors import DiffNetError
 from hf_diffnet.systems.base import System
 
