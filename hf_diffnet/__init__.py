@@ -20,6 +20,7 @@ _EXPORTS = {
     "audit": "analysis.audit",
     "evaluate_model": "analysis.evaluation",
     "explain": "analysis.explanation",
+    "export_model": "hub.export",
     "load_examples": "data.sources",
     "load_model": "systems.loading",
     "load_recipe": "training.recipe",

@@ -95,11 +95,11 @@ class BiLSTMEncoder(nn.Module):
             summary = torch.where(mask[..., None], endings, -1.0).amax(2)  # (5); no LSTM state is below -1
             if self.ending_projection:
                 endings = self.activation(self.ending_projection(endings))  # (7)
-            story = story_mask = None
+            story = None
             if self.story_lstm and self.story_projection:
                 story_mask = inputs["story_mask"].bool()
-                story = self.story_lstm(self.dropout(self.vectors(inputs["story_ids"])), story_mask)  # (2)
-                story, story_mask = self.activation(self.story_projection(story))[:, None], story_mask[:, None]  # (6)
+                states = self.story_lstm(self.dropout(self.vectors(inputs["story_ids"])), story_mask)  # (2)
+                story = self.activation(self.story_projection(states))[:, None], story_mask[:, None]  # (6)
         if self.frozen:
             summary = torch.cat([summary, self.frozen_features(inputs).to(summary.dtype)], -1)  # (16)
-        return Encoded(summary, endings, story, story_mask)
+        return Encoded(summary, endings, story)

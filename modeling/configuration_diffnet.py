@@ -132,7 +132,8 @@ class DiffNetConfig(PreTrainedConfig):
 
     @property
     def matches_story(self) -> bool:
-        return self.head == "diffnet" and self.match_module
+        """Whether the head reads the story's states."""
+        return self.head == "diffnet" and self.match_module and self.attention != "mean"
 
     def transformer_config(self) -> PreTrainedConfig:
         return AutoConfig.for_model(**self.encoder_config)

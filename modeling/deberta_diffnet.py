@@ -13,7 +13,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
 
-from .tensors_diffnet import can_read_values, take_tokens
+from .tensors_diffnet import take_tokens
 
 
 def is_deberta_v3(config: Any) -> bool:
@@ -27,7 +27,7 @@ def is_deberta_v3(config: Any) -> bool:
     )
 
 
-def _relative_embeddings(encoder: nn.Module, reach: int, device: torch.device) -> Tensor:
+def _relative_embeddings(encoder: nn.Module, reach: int | Tensor, device: torch.device) -> Tensor:
     """One row for each distance from 1 - reach to reach - 1."""
     buckets = encoder.position_buckets
     distances = torch.arange(1 - reach, reach, device=device)
@@ -61,8 +61,10 @@ def _layer(
 
     relative = attention.pos_dropout(relative)
     to_position = _position_scores(query, _by_head(attention.key_proj(relative), heads) * scale, distance)
-    from_position = _position_scores(key, _by_head(attention.query_proj(relative), heads) * scale, distance.mT)
-    bias = torch.where(mask[:, None], to_position + from_position.mT, torch.finfo(query.dtype).min)
+    from_position = _position_scores(
+        key, _by_head(attention.query_proj(relative), heads) * scale, distance.transpose(1, 2)
+    )
+    bias = torch.where(mask[:, None], to_position + from_position.transpose(2, 3), torch.finfo(query.dtype).min)
 
     dropout = attention.dropout.p if attention.training else 0.0
     context = functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=dropout, scale=scale)
@@ -75,7 +77,8 @@ def run_deberta(
 ) -> Tensor:
     """The last states (rows, W, H) of the tokens `wanted` (rows, W). `mask` (rows, L, L) says who attends to whom."""
     states = model.embeddings(input_ids=input_ids, token_type_ids=token_type_ids, position_ids=positions)
-    reach = int(positions.max()) + 1 if can_read_values(positions) else positions.shape[1]
+    # An exported graph may follow the values. On a TPU, every shape must follow from the inputs' shapes.
+    reach = positions.shape[1] if positions.device.type == "xla" else positions.max() + 1
     relative = _relative_embeddings(model.encoder, reach, states.device)
     distance = positions[:, :, None] - positions[:, None, :] + (reach - 1)
 

@@ -52,7 +52,7 @@ class DiffNetHead(nn.Module):
     def __init__(self, config: DiffNetConfig, summary_size: int, token_size: int) -> None:
         super().__init__()
         full = config.head == "diffnet"
-        self.matches, self.discriminates = config.matches_story, full and config.discriminative_module
+        self.matches, self.discriminates = full and config.match_module, full and config.discriminative_module
         self.attention = ATTENTIONS[config.attention]
         size = summary_size + token_size * (self.matches + self.discriminates)
         self.dropout = nn.Dropout(config.head_dropout)
@@ -66,8 +66,8 @@ class DiffNetHead(nn.Module):
         with torch.autocast(mask.device.type, enabled=False):  # cosines and their softmaxes need float32
             endings = encoded.endings.float()
             if self.matches:
-                assert encoded.story is not None and encoded.story_mask is not None
-                parts.append(match_module(self.attention, encoded.story.float(), endings, encoded.story_mask, mask))
+                story, story_mask = encoded.story or (endings, mask)  # the plain mean gets no story, and reads none
+                parts.append(match_module(self.attention, story.float(), endings, story_mask, mask))
             if self.discriminates:
                 parts.append(discriminative_module(self.attention, endings, mask))
             outputs = self.dropout(torch.cat([part.to(self.score.weight.dtype) for part in parts], -1))

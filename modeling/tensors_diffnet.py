@@ -14,8 +14,7 @@ class Encoded(NamedTuple):
 
     summary: Tensor  # (stories, endings, size): H^E, or the first token's state
     endings: Tensor  # (stories, endings, tokens, H)
-    story: Tensor | None = None  # (stories, 1 or endings, tokens, H), for the match module
-    story_mask: Tensor | None = None
+    story: tuple[Tensor, Tensor] | None  # for the match module: (stories, 1 or endings, tokens, H), and their mask
 
 
 def can_read_values(tensor: Tensor) -> bool:
@@ -45,5 +44,6 @@ def check_shapes(inputs: Mapping[str, Tensor | None], expected: Mapping[str, str
             known, source = sizes.setdefault(dimension, (size, name))
             if size != known:
                 raise ValueError(
-                    f"{name} has shape {tuple(tensor.shape)}, with {size} {dimension} where {source} has {known}. {advice}"
+                    f"{name} has shape {tuple(tensor.shape)}, "
+                    f"with {size} {dimension} where {source} has {known}. {advice}"
                 )

@@ -68,7 +68,7 @@ class TransformerEncoder(nn.Module):
         ids, real, types = (inputs[name].flatten(0, -2) for name in ("input_ids", "attention_mask", "token_type_ids"))
         order = torch.arange(ids.shape[1], device=ids.device)[None]
         real = real.bool() | (order == 0)  # an absent ending still needs something to attend to
-        mask = real[:, None, :].expand(-1, ids.shape[1], -1)
+        mask = real[:, None, :].expand(-1, ids.shape[1], -1)  # (sequences, asking token, asked token)
         positions = inputs["position_ids"] if self.shared else order.expand_as(ids)
         if self.shared:
             asking, asked = inputs["segment_ids"][:, :, None], inputs["segment_ids"][:, None, :]
@@ -80,7 +80,7 @@ class TransformerEncoder(nn.Module):
         arguments = {"input_ids": ids, "attention_mask": real.long()}
         if getattr(config, "type_vocab_size", 0) > 1:
             arguments["token_type_ids"] = types
-        if self.shared:
+        if config.model_type in SHARED_LAYOUT_TYPES:  # they take a ready mask, which also spares a TPU a look at it
             dtype = self.transformer.dtype
             arguments["attention_mask"] = (~mask[:, None]).to(dtype) * torch.finfo(dtype).min
             arguments["position_ids"] = positions + first_position(config)
@@ -101,13 +101,13 @@ class TransformerEncoder(nn.Module):
         stories, endings = own.shape[:2]
         first = (own[..., :1] - 1).clamp_min(0) if self.shared else torch.zeros_like(own[..., :1])
         wanted = torch.cat([first, own], -1).reshape(stories if self.shared else stories * endings, -1)
-        story = story_mask = None
+        story = None
         if self.needs_story:
             whole = self._states(inputs, self._every_token(inputs))
             states = take_tokens(whole, wanted)
-            story = whole.reshape(stories, -1, *whole.shape[1:])
-            story_mask = (inputs["segment_ids"] == 1).reshape(story.shape[:-1])
+            whole = whole.reshape(stories, -1, *whole.shape[1:])
+            story = whole, (inputs["segment_ids"] == 1).reshape(whole.shape[:-1])
         else:
             states = self._states(inputs, wanted)
         states = states.reshape(stories, endings, -1, self.token_size)
-        return Encoded(states[:, :, 0], states[:, :, 1:], story, story_mask)
+        return Encoded(states[:, :, 0], states[:, :, 1:], story)

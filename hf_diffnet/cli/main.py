@@ -49,6 +49,10 @@ def _show_messages() -> None:
     logger.setLevel(logging.INFO)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    if hasattr(sys.stdout, "reconfigure"):  # a story must not fail on a terminal that lacks its script
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def run_guarded(action: Callable[[], None]) -> int:

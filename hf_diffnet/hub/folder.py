@@ -167,3 +167,11 @@ def _without_manifest(folder: Path, name: StrPath) -> dict[str, Any]:
         f"{name} holds a {config.get('model_type', 'different kind of')} model, not one that hf-diffnet trained. "
         f"To train on top of it: hf-diffnet train --encoder {name} ..."
     )
+
+
+def model_files(model: StrPath) -> list[Path]:
+    """The files of a local model, which no output may replace."""
+    folder = Path(model).expanduser()
+    with suppress(OSError, ModelError):  # loading the model will say what is wrong with it
+        return [folder / name for name in (*read_manifest(folder, model)["files"], MANIFEST)]
+    return []

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import LocalTokenNotFoundError
 
 from ..errors import DiffNetError, ModelError
@@ -77,5 +77,5 @@ def push(model: StrPath, repo_id: str, *, private: bool = False) -> str:
             file.rfilename for file in api.model_info(repo_id).siblings or []
         ) - set(names)
         operations = [CommitOperationAdd(name, _contents(folder, name, repo_id)) for name in names]
-        changes = [*operations, *(CommitOperationDelete(name) for name in sorted(stale))]
+        changes: list[CommitOperation] = [*operations, *(CommitOperationDelete(name) for name in sorted(stale))]
         return api.create_commit(repo_id, changes, commit_message="Upload a model trained with hf-diffnet").commit_url

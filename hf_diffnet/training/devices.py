@@ -9,6 +9,7 @@ import torch
 from accelerate import Accelerator, PartialState
 from accelerate.state import AcceleratorState
 from accelerate.tracking import get_available_trackers
+from accelerate.utils import parse_flag_from_env
 
 from ..environment import cpu_has_bf16
 from ..errors import RecipeError
@@ -39,7 +40,8 @@ def make_accelerator(precision: str, report_to: Sequence[str], folder: StrPath) 
                 f"The tracker {name!r} is unknown or not installed. Installed: {', '.join(available) or 'none'}."
             )
     AcceleratorState._reset_state()  # it is global, and would refuse another precision than the last run's
-    mixed = choose_precision(precision, PartialState().device).replace("fp32", "no")
+    device = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU")).device
+    mixed = choose_precision(precision, device).replace("fp32", "no")
     return Accelerator(mixed_precision=mixed, log_with=list(report_to) or None, project_dir=folder)
 
 

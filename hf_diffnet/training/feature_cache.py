@@ -21,7 +21,7 @@ PIECE_ROWS = 256
 
 
 def cached(weights: str) -> Cache:
-    """A cache for the model whose weights have this checksum. Its keys are the inputs themselves, so none goes stale."""
+    """A cache for the model whose weights have this checksum. Its keys are the inputs, so none goes stale."""
     folder = Path(constants.HF_HOME) / "hf-diffnet" / "features"
 
     def look_up(compute: Callable[[Sequence[Any]], list[np.ndarray]], inputs: Sequence[Any]) -> list[np.ndarray]:

@@ -23,6 +23,7 @@ class Job:
     accelerator: Accelerator
     train: list[Example]
     validation: list[Example]
+    given_for_training: list[Example]  # `train`, and the rows held out of it
     options: ReadOptions | None
     checkpoints: Path
     resume: bool

@@ -92,5 +92,5 @@ def make_trainable(model: DiffNetForStoryCloze, recipe: DiffNetRecipe) -> None:
     if isinstance(recipe, TransformerRecipe):
         model.encoder.freeze(recipe.freeze_embeddings, round(recipe.frozen_fraction * len(model.encoder.layers())))
         if recipe.gradient_checkpointing:
-            model.gradient_checkpointing_enable({"use_reentrant": False})
+            model.activation_checkpointing_enable({"use_reentrant": False})
             model.disable_input_require_grads()  # it would send gradients down through the frozen layers

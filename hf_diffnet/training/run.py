@@ -3,7 +3,7 @@
 import logging
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -112,17 +112,22 @@ def train(
     push_to_hub: str | None = None,
     private: bool = False,
     options: ReadOptions | None = None,
+    perturb: Callable[[list[Example]], list[Example]] | None = None,
     **changes: Any,
 ) -> dict[str, Any]:
     """Train a recipe, with `changes` to its keys, and save the model. Gives what the folder's `scores.json` holds.
 
     `train`, `validation` and `test` are each a file, a named split, or rows. The recipe defaults to that of the model
-    `start_from`, or else to `bert-large`.
+    `start_from`, or else to `bert-large`. `perturb` changes each split once it is read, as a retrained probe does.
     """
     started, folder = time.perf_counter(), Path(output_dir).expanduser()
     resolved = load_recipe(recipe or starting_recipe(start_from), **changes)
     sources = {"train": train, "validation": validation, "test": test}
     splits = _read_splits(resolved, sources, options)
+    if perturb:
+        splits = splits._replace(
+            train=perturb(splits.train), validation=perturb(splits.validation), test=perturb(splits.test)
+        )
     inputs = [file for data in sources.values() if data is not None for file in input_files(data, options)]
     refuse_overwriting_inputs([folder / name for name in (CARD, CONFIG, SCORES, TRAINED_ON)], inputs)
     if start_from is not None and folder.is_dir() and Path(start_from).is_dir() and folder.samefile(start_from):
@@ -172,7 +177,16 @@ def _fit(
     if accelerator.is_main_process and not resume:
         clear_checkpoints(folder / CHECKPOINTS)
     accelerator.init_trackers("logs", {key: str(value) for key, value in asdict(recipe).items()})
-    job = Job(accelerator, splits.train, splits.validation, options, folder / CHECKPOINTS, resume, start)
+    job = Job(
+        accelerator,
+        splits.train,
+        splits.validation,
+        splits.given_for_training,
+        options,
+        folder / CHECKPOINTS,
+        resume,
+        start,
+    )
     try:
         with warnings.catch_warnings(action=None if accelerator.is_main_process else "ignore"):
             fitted = fit_system(recipe, job)

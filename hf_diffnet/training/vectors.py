@@ -41,7 +41,8 @@ def locate(vectors: str) -> Path:
         return Path(hf_hub_download("/".join(parts[:2]), "/".join(parts[2:])))
     except Exception as error:  # the client raises errors of several unrelated libraries
         raise DataError(
-            f"Couldn't download {vectors}: {str(error).splitlines()[0]} Name a local GloVe file with --set vectors=FILE."
+            f"Couldn't download {vectors}: {str(error).splitlines()[0]} "
+            "Name a local GloVe file with --set vectors=FILE."
         ) from error
 
 

@@ -1,0 +1,164 @@
+"""The UW system's LSTM, or any causal model, as the probability of an ending with and without its story."""
+
+import inspect
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from ..data.examples import Example
+from ..errors import ModelError
+from ..files import StrPath
+from ..modeling.layouts_diffnet import fit
+from ..modeling.tensors_diffnet import IGNORED_LABEL
+from ..modeling.words_diffnet import UNKNOWN_WORD, split_words
+from ..systems.batching import batch_tokens, in_batches
+from ..systems.caching import Cache, uncached
+
+START = "<s>"
+MAX_LENGTH = 1024
+LSTM_SETTINGS, LSTM_WEIGHTS = "language_model.json", "language_model.safetensors"
+
+# Token ids, and how many of them, at the end, are to be predicted.
+Query = tuple[list[int], int]
+
+
+def lower_words(sentences: Sequence[str]) -> list[str]:
+    return [word.lower() for sentence in sentences for word in split_words(sentence)]
+
+
+def padded(sequences: Sequence[Sequence[int]], filler: int = 0) -> Tensor:
+    return pad_sequence([torch.tensor(ids) for ids in sequences], batch_first=True, padding_value=filler)
+
+
+class LanguageModel(nn.Module, ABC):
+    start_id: int
+    max_length = MAX_LENGTH
+
+    @abstractmethod
+    def token_ids(self, text: str, follows_text: bool) -> list[int]: ...
+
+    @abstractmethod
+    def last_logits(self, ids: Tensor, count: int) -> Tensor:
+        """The logits (rows, count, vocabulary) after each of the last `count` tokens."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None: ...
+
+    @torch.no_grad()
+    def _log_probabilities(self, queries: Sequence[Query]) -> list[np.ndarray]:
+        device = next(self.parameters()).device
+
+        def run(batch: list[Query]) -> np.ndarray:
+            # Padding follows the text, so a causal model never sees it.
+            targets = padded([[IGNORED_LABEL] * (len(ids) - n - 1) + ids[-n:] for ids, n in batch], IGNORED_LABEL)
+            count = targets.shape[1] - min(len(ids) - n - 1 for ids, n in batch)
+            logits = self.last_logits(padded([ids[:-1] for ids, _ in batch]).to(device), count).float()
+            losses = functional.cross_entropy(
+                logits.flatten(0, 1), targets[:, -count:].flatten().to(device), reduction="none"
+            )
+            return -losses.reshape(len(batch), count).sum(1, keepdim=True).cpu().numpy()
+
+        return in_batches(queries, lambda query: (1, len(query[0])), run, batch_tokens(device.type))
+
+    def features(self, examples: Sequence[Example], cache: Cache = uncached) -> tuple[list[np.ndarray], int]:
+        """For each ending, log p(ending | story), log p(ending) and their difference; and how many rows were cut."""
+        queries: list[Query] = []
+        cut = 0
+        for example in examples:
+            story = self.token_ids(" ".join(example["story"]), follows_text=False)
+            was_cut = False
+            for context in (story, []):
+                endings = [self.token_ids(text, bool(context)) or [self.start_id] for text in example["endings"]]
+                context, endings, shortened = fit(context, endings, self.max_length - 1)
+                queries += [([self.start_id, *context, *ending], len(ending)) for ending in endings]
+                was_cut |= shortened
+            cut += was_cut
+        values = iter(cache(self._log_probabilities, queries))
+        pairs = [
+            np.array([next(values) for _ in range(2 * len(row["endings"]))], float).reshape(2, -1) for row in examples
+        ]
+        return [np.stack([given, alone, given - alone], axis=1) for given, alone in pairs], cut
+
+
+class LSTMLanguageModel(LanguageModel):
+    """One LSTM layer over lower-cased words."""
+
+    def __init__(self, words: Sequence[str], size: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.word_ids = {word: index for index, word in enumerate(words)}
+        self.start_id = self.word_ids[START]
+        self.embedding = nn.Embedding(len(words), size)
+        self.lstm = nn.LSTM(size, size, batch_first=True)
+        self.dropout = nn.Dropout(dropout)
+        self.output = nn.Linear(size, len(words))
+
+    def token_ids(self, text: str, follows_text: bool = False) -> list[int]:
+        return [self.word_ids.get(word, self.word_ids[UNKNOWN_WORD]) for word in lower_words([text])]
+
+    def last_logits(self, ids: Tensor, count: int) -> Tensor:
+        with torch.autocast("cpu", enabled=False):
+            states, _ = self.lstm(self.dropout(self.embedding(ids)))
+        return self.output(self.dropout(states[:, -count:]))
+
+    def forward(self, input_ids: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        logits = self.last_logits(input_ids, input_ids.shape[1])
+        total = functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
+        return {"loss": total / (labels != IGNORED_LABEL).sum().clamp_min(1)}
+
+    def save(self, folder: Path) -> None:
+        settings = {"size": self.lstm.hidden_size, "words": list(self.word_ids)}
+        (folder / LSTM_SETTINGS).write_text(json.dumps(settings), encoding="utf-8")
+        save_file({name: value.cpu().clone() for name, value in self.state_dict().items()}, folder / LSTM_WEIGHTS)
+
+
+class CausalLanguageModel(LanguageModel):
+    """A pretrained model such as GPT-2."""
+
+    def __init__(self, name: StrPath) -> None:
+        super().__init__()
+        self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        options: dict[str, Any] = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False}
+        self.model = AutoModelForCausalLM.from_pretrained(name, **options)
+        starts = [n for n in (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id) if n is not None]
+        if not starts or self._sees_ahead():
+            raise ModelError(f"{name} is not a causal language model. Choose one such as openai-community/gpt2.")
+        self.start_id = starts[0]
+        self.max_length = min(MAX_LENGTH, getattr(self.model.config, "max_position_embeddings", MAX_LENGTH))
+
+    @torch.no_grad()
+    def _sees_ahead(self) -> bool:
+        """transformers opens BERT and its like as causal models too, and they would read the word that they predict."""
+        first, second = self.model(torch.tensor([[5, 6, 7], [5, 6, 8]])).logits[:, 0]
+        return not torch.allclose(first, second, atol=1e-5, rtol=1e-4)
+
+    def token_ids(self, text: str, follows_text: bool) -> list[int]:
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        return self.tokenizer(" " * follows_text + " ".join(text.split()), **options)["input_ids"]
+
+    def last_logits(self, ids: Tensor, count: int) -> Tensor:
+        keep = {"logits_to_keep": count} if "logits_to_keep" in inspect.signature(self.model.forward).parameters else {}
+        return self.model(input_ids=ids, use_cache=False, **keep).logits[:, -count:]
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+
+
+def load_language_model(name: StrPath) -> LanguageModel:
+    """From the folder of an `lm`, `pmi` or `style-lm` system, or from any causal model's folder or Hub id."""
+    if not (Path(name) / LSTM_SETTINGS).is_file():
+        return CausalLanguageModel(name).eval()
+    settings = json.loads((Path(name) / LSTM_SETTINGS).read_text(encoding="utf-8"))
+    model = LSTMLanguageModel(settings["words"], settings["size"])
+    model.load_state_dict(load_file(Path(name) / LSTM_WEIGHTS))
+    return model.eval()

@@ -1,0 +1,124 @@
+"""Training the UW system and its parts."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..baselines.language_models import (
+    START,
+    LanguageModel,
+    LSTMLanguageModel,
+    load_language_model,
+    lower_words,
+    padded,
+)
+from ..baselines.language_systems import LanguageModelSystem
+from ..baselines.style import StyleClassifier, choose_c
+from ..baselines.style_features import style_features
+from ..data.examples import Story
+from ..data.overlap import all_keys, fingerprint, hold_out
+from ..data.sources import describe_data, load_corpus
+from ..errors import DataError
+from ..hub.folder import TRAINED_ON
+from ..modeling.tensors_diffnet import IGNORED_LABEL
+from ..modeling.words_diffnet import UNKNOWN_WORD
+from ..systems.base import warn_of_cuts
+from ..systems.opening import opening
+from .feature_cache import cached
+from .job import Fitted, Job, checksum
+from .loop import Task, Validation
+from .settings import LSTM, LanguageModelRecipe, Recipe, StyleRecipe
+
+
+def _fit_lstm(recipe: LanguageModelRecipe, job: Job, corpus: Sequence[Story]) -> tuple[LanguageModel, dict[str, Any]]:
+    kept, held = hold_out(corpus, recipe.corpus_validation_fraction, recipe.split_seed)
+    counts = Counter(word for row in kept for word in lower_words(row["story"]))
+    common = sorted(word for word, count in counts.items() if count >= recipe.min_count)
+    torch.manual_seed(recipe.seed)
+    model = LSTMLanguageModel(list(dict.fromkeys([START, UNKNOWN_WORD, *common])), recipe.lstm_size, recipe.dropout)
+    stories, held_out = (
+        [[model.start_id, *model.token_ids(" ".join(row["story"]))] for row in rows] for rows in (kept, held)
+    )
+    if (longest := max(map(len, stories + held_out))) > model.max_length:
+        raise DataError(f"A story in {recipe.corpus} has {longest - 1:,} words. The limit is {model.max_length - 1:,}.")
+
+    def collate(batch: Sequence[list[int]]) -> dict[str, torch.Tensor]:
+        return {
+            "input_ids": padded([ids[:-1] for ids in batch]),
+            "labels": padded([ids[1:] for ids in batch], IGNORED_LABEL),
+        }
+
+    @torch.no_grad()
+    def validate() -> Validation:
+        total = 0.0
+        for start in range(0, len(held_out), recipe.batch_size):
+            batch = held_out[start : start + recipe.batch_size]
+            inputs = {name: value.to(job.accelerator.device) for name, value in collate(batch).items()}
+            total += model(**inputs)["loss"].item() * sum(len(ids) - 1 for ids in batch)
+        return Validation(total / sum(len(ids) - 1 for ids in held_out))
+
+    hashes = {"corpus data": fingerprint(corpus)}
+    task = Task(
+        list(map(len, stories)), lambda rows: collate([stories[n] for n in rows]), validate if held else None, hashes
+    )
+    progress = job.fit(model, task, recipe)
+    details = {
+        "corpus": {**describe_data(recipe.corpus), "stories": len(corpus), "words": len(model.word_ids)},
+        "history": progress.history,
+        "best_epoch": progress.best_epoch,
+        "perplexity": math.exp(min(epoch["validation_loss"] for epoch in progress.history)) if held else None,
+    }
+    return model, details
+
+
+def _language_system(recipe: LanguageModelRecipe, job: Job) -> tuple[LanguageModelSystem, dict[str, Any]]:
+    if recipe.language_model == LSTM:
+        corpus = load_corpus(recipe.corpus, job.options)
+        model, details = _fit_lstm(recipe, job, corpus)
+        # A corpus story holds its own ending, so it gives away an example that is the same story without it.
+        seen = all_keys(corpus) | all_keys({"story": row["story"][:-1]} for row in corpus)
+    else:
+        with opening(recipe.language_model):
+            model, details = load_language_model(recipe.language_model).to(job.accelerator.device), {}
+        record = Path(recipe.language_model) / TRAINED_ON
+        seen = frozenset(json.loads(record.read_text(encoding="utf-8")) if record.is_file() else ())
+    system = LanguageModelSystem(recipe.system, model)
+    system.trained_on, system.cache = seen, cached(checksum(model.parameters()))
+    return system, details
+
+
+def _fit_style(recipe: StyleRecipe, job: Job, language: LanguageModelSystem | None) -> tuple[StyleClassifier, Any]:
+    """Choose C on the held-out rows, then train on all the given ones. Also gives the held-out rows' logits."""
+    rows = job.train + job.validation
+    extra = language.features(rows) if language else None
+    kept, held = (extra[: len(job.train)], extra[len(job.train) :]) if extra else (None, None)
+    c = choose_c(job.train, job.validation, recipe.c_values, kept, held) if job.validation else recipe.c_values[0]
+    classifier = StyleClassifier.fit(job.train, c=c, extra=kept)
+    logits = [row.tolist() for row in classifier.logits(job.validation, held)]
+    if len(job.given_for_training) > len(job.train):
+        classifier = StyleClassifier.fit(rows, c=c, extra=extra)
+    return classifier, logits
+
+
+def fit_baseline(recipe: Recipe, job: Job) -> Fitted:
+    if isinstance(recipe, StyleRecipe):
+        style_features("Ready.")  # a missing tagger shouldn't be found only after a language model's hours
+    language, details = _language_system(recipe, job) if isinstance(recipe, LanguageModelRecipe) else (None, {})
+    if not isinstance(recipe, StyleRecipe):
+        assert language is not None
+        return Fitted(language, recipe, job.logits(language, job.validation), details)
+    classifier, logits = _fit_style(recipe, job, language)
+    if language:
+        language.style = classifier
+        warn_of_cuts(language.rows_cut, len(job.train) + len(job.validation))
+    return Fitted(
+        language or classifier,
+        recipe,
+        logits,
+        details | {"c": classifier.c, "trained_rows": len(job.given_for_training)},
+    )
