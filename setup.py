@@ -21,6 +21,7 @@ setup(
         "hf_diffnet.analysis": ["templates/*"],
         "hf_diffnet.data": ["sample/*"],
         "hf_diffnet.hub": ["templates/*"],
+        "hf_diffnet.metric": ["story_cloze/*"],
         "hf_diffnet.training": ["recipes/*"],
     },
     install_requires=[
@@ -30,6 +31,7 @@ setup(
         "filelock>=3.12",
         "huggingface-hub>=2.8",
         "jinja2>=3.1",
+        "markupsafe>=2",
         "nltk>=3.9",
         "numpy>=1.26",
         "openpyxl>=3.1",
