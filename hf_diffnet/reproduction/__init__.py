@@ -1,0 +1,1 @@
+"""Running the systems of both papers, and putting their figures beside ours."""

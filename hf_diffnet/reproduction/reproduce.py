@@ -1,0 +1,93 @@
+"""`reproduce`: plan the runs of some tables, do those that are missing, and sum them up."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..analysis.probes import FULL
+from ..data.sources import ReadOptions
+from ..errors import DiffNetError, RecipeError
+from ..files import StrPath
+from ..hub.folder import claim
+from ..training.recipe import keys_of, load_recipe
+from .records import Record
+from .runs import CROSS_VALIDATION, PROBED, RETRAINED, TEST, Run, Runner
+from .summary import summarise_table
+from .tables import PROBES, ROWS, TABLES
+
+logger = logging.getLogger(__name__)
+
+
+def run_of(table: str, name: str, seed: int, probe: str = FULL, retrain: bool = False) -> Run:
+    if table == "v1.5":
+        return Run(CROSS_VALIDATION, ROWS[name], seed)
+    return Run(TEST if probe == FULL else RETRAINED if retrain else PROBED, ROWS[name], seed, probe)
+
+
+def _chosen(tables: Sequence[str], rows: Sequence[str] | None, changes: Mapping[str, Any]) -> dict[str, list[str]]:
+    for table in tables:
+        if table not in TABLES:
+            raise DiffNetError(f"There is no table {table!r}. Choose from: {', '.join(TABLES)}.")
+    known = list(dict.fromkeys(name for table in tables for name in TABLES[table]))
+    for name in rows or ():
+        if name not in known:
+            raise DiffNetError(f"{' and '.join(tables)} has no row {name!r}. Choose from: {', '.join(known)}.")
+    keys = set().union(*(keys_of(load_recipe(ROWS[name].recipe)) for name in known)) - {"seed", "system", "name"}
+    for key in changes.keys() - keys:
+        raise RecipeError(f"No row of {' or '.join(tables)} lets --set change {key!r}.")
+    return {table: [name for name in TABLES[table] if not rows or name in rows] for table in tables}
+
+
+def reproduce(
+    tables: Sequence[str],
+    output_dir: StrPath,
+    *,
+    seeds: int = 10,
+    rows: Sequence[str] | None = None,
+    changes: Mapping[str, Any] | None = None,
+    retrain_probes: bool = False,
+    options: ReadOptions | None = None,
+    dry_run: bool = False,
+) -> list[dict[str, Any]]:
+    """Each table's summary. `dry_run` trains nothing, and sums up the runs that are finished."""
+    if not 1 <= seeds <= 1000:
+        raise DiffNetError(f"--seeds must be from 1 to 1000, not {seeds}.")
+    chosen = _chosen(tables, rows, changes or {})
+    runner = Runner(Path(output_dir), changes or {}, options)
+
+    def runs_of(table: str, name: str, probe: str) -> list[Run]:
+        row = ROWS[ROWS[name].ensemble_of or name]
+        return [run_of(table, row.name, seed, probe, retrain_probes) for seed in range(1 if row.one_seed else seeds)]
+
+    def records(table: str, name: str, probe: str) -> list[Record]:
+        return [record for run in runs_of(table, name, probe) if (record := runner.finished(run))]
+
+    planned = {
+        (run.place, run.seed): run
+        for table, names in chosen.items()
+        for name in names
+        for probe in (PROBES if table == "probes" else [FULL])
+        for run in runs_of(table, name, probe)
+    }
+    # Seed by seed, so that a stopped command leaves some of every row; and an LSTM before the rows that reuse it.
+    missing = sorted(
+        (r for r in planned.values() if not runner.finished(r)), key=lambda r: (r.seed, bool(r.row.language_model_of))
+    )
+    minutes = sum(map(runner.minutes, missing))
+    duration = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
+    logger.info(
+        f"{len(planned) - len(missing)} of {len(planned)} runs are finished. "
+        f"Expect about {duration} more on two CPU cores."
+    )
+    if not dry_run:
+        with claim(Path(output_dir)):
+            for number, run in enumerate(missing, start=1):
+                logger.info(f"Run {number} of {len(missing)}: {run.place.as_posix()}, seed {run.seed}")
+                runner.perform(run)
+    return [
+        summarise_table(table, names, partial(records, table), retrain_probes)
+        for table, names in chosen.items()
+        if names
+    ]

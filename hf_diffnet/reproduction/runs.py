@@ -1,0 +1,154 @@
+"""Training and scoring the rows of a table, skipping what is finished."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..analysis.evaluation import summarise
+from ..analysis.probes import FULL, probe_examples
+from ..data.examples import Example
+from ..data.overlap import count_seen, fingerprint, folds
+from ..data.sources import ReadOptions, input_files, load_examples
+from ..data.writing import write_submission
+from ..errors import DataError
+from ..hub.folder import MANIFEST
+from ..systems.base import System
+from ..systems.loading import load_model
+from ..training.recipe import keys_of, load_recipe, publishable
+from ..training.run import train
+from ..training.settings import LSTM, Recipe
+from .records import Record, matching, pack, run_name, save_record
+from .tables import ROWS, Row
+
+logger = logging.getLogger(__name__)
+
+FOLDS = 5
+# The ways of running a row, which are also the folders of their records.
+TEST, CROSS_VALIDATION, PROBED, RETRAINED = "v1.0", "v1.5", "probes", "probes-retrained"
+
+
+def recipe_of(row: Row, seed: int, changes: Mapping[str, Any]) -> Recipe:
+    """`changes` apply to the rows that have those keys. What makes a row the row that it is can't be changed."""
+    known = keys_of(load_recipe(row.recipe))
+    if row.recipe == "bilstm":
+        known.remove("encoder")  # it would turn the row into `bilstm-bert`
+    return load_recipe(row.recipe, **{**{k: v for k, v in changes.items() if k in known}, **row.changes, "seed": seed})
+
+
+@dataclass(frozen=True)
+class Run:
+    protocol: str
+    row: Row
+    seed: int
+    probe: str = FULL
+
+    @property
+    def place(self) -> Path:
+        return Path(self.protocol, self.row.name, *([] if self.probe == FULL else [self.probe]))
+
+
+class Runner:
+    def __init__(self, folder: Path, changes: Mapping[str, Any], options: ReadOptions | None) -> None:
+        self.folder, self.changes, self.options = folder, changes, options
+        self._splits: dict[str, list[Example]] = {}
+        self._digests: dict[Path, str] = {}
+
+    def _rows(self, name: str) -> list[Example]:
+        if name not in self._splits:
+            self._splits[name] = load_examples(
+                name, self.options, answers="optional" if name == "v1.5:test" else "required"
+            )
+            if any(len(row["endings"]) != 2 for row in self._splits[name]):
+                raise DataError(f"{name} has a story without exactly two endings, so it isn't the official file.")
+        return self._splits[name]
+
+    @cached_property
+    def _probed_test(self) -> dict[str, list[Example]]:
+        return probe_examples(self._rows("v1.0:test"))
+
+    def _digest(self, path: Path) -> str:
+        if path not in self._digests:
+            with path.open("rb") as file:
+                self._digests[path] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return self._digests[path]
+
+    def identity(self, run: Run) -> dict[str, Any]:
+        """The settings and the contents of the inputs: what must be the same for a finished run to stand."""
+        recipe = recipe_of(run.row, run.seed, self.changes)
+        values = publishable(recipe)
+        files = [Path(vectors)] if not (vectors := getattr(recipe, "vectors", "hub:")).startswith("hub:") else []
+        if values.get("language_model") == LSTM:
+            files += input_files(recipe.corpus, self.options)  # type: ignore[attr-defined]
+        else:
+            values.pop("corpus", None)
+        names = ["v1.5:val", "v1.5:test"] if run.protocol == CROSS_VALIDATION else ["v1.0:val", "v1.0:test"]
+        return values | {
+            "inputs": [fingerprint(self._rows(name))[:16] for name in names] + list(map(self._digest, files))
+        }
+
+    def finished(self, run: Run) -> Record | None:
+        return next(iter(matching(self.folder / "runs" / run.place, self.identity(run))), None)
+
+    def _model_folder(self, run: Run) -> Path:
+        return self.folder / "models" / run.place / run_name(self.identity(run))
+
+    def _train(self, run: Run, data: Any, part: str = "") -> tuple[System, dict[str, Any]]:
+        recipe = recipe_of(run.row, run.seed, self.changes)
+        if run.row.language_model_of:
+            source = self._model_folder(replace(run, row=ROWS[run.row.language_model_of]))
+            if (source / MANIFEST).is_file():
+                recipe = load_recipe(recipe, language_model=source)
+        folder = self._model_folder(run) / part
+        perturb = None if run.probe == FULL else lambda rows: probe_examples(rows)[run.probe] if rows else rows
+        scores = train(recipe, train=data, output_dir=folder, resume=True, options=self.options, perturb=perturb)
+        return load_model(folder), scores
+
+    def _on_test(self, run: Run) -> Record:
+        system, scores = self._train(Run(TEST, run.row, run.seed) if run.protocol == PROBED else run, "v1.0:val")
+        rows, started = self._probed_test[run.probe], time.perf_counter()
+        probabilities = system.score(rows)
+        return scores | {
+            "test": summarise(probabilities, rows, count_seen(self._rows("v1.0:test"), system.trained_on)),
+            "scoring_seconds": round(time.perf_counter() - started, 1),
+            "right_thousandths": pack(probabilities, rows),
+        }
+
+    def _cross_validated(self, run: Run) -> Record:
+        rows, started = self._rows("v1.5:val"), time.perf_counter()
+        out_of_fold: dict[int, Sequence[float]] = {}
+        for number, fold in enumerate(folds(rows, FOLDS, seed=0)):
+            held = set(fold)
+            system, scores = self._train(run, [row for at, row in enumerate(rows) if at not in held], f"fold-{number}")
+            out_of_fold |= dict(zip(fold, system.score(rows[at] for at in fold), strict=True))
+        if run.seed == 0:
+            system, _ = self._train(run, "v1.5:val", "all")
+            write_submission(
+                self.folder / "submissions" / f"{run.row.name}.zip", system.predict(self._rows("v1.5:test"))
+            )
+        probabilities = [out_of_fold[at] for at in range(len(rows))]
+        return {
+            **{key: scores[key] for key in ("precision", "versions", "hardware")},
+            "folds": FOLDS,
+            "out_of_fold": summarise(probabilities, rows, 0),
+            "seconds": round(time.perf_counter() - started, 1),
+            "right_thousandths": pack(probabilities, rows),
+        }
+
+    def perform(self, run: Run) -> Record:
+        figures = self._cross_validated(run) if run.protocol == CROSS_VALIDATION else self._on_test(run)
+        return save_record(self.folder / "runs" / run.place, self.identity(run), figures)
+
+    def minutes(self, run: Run) -> float:
+        """What the run should take, from the row's timed runs if there are any."""
+        timed = matching(self.folder / "runs" / TEST / run.row.name, {})
+        training, scoring = 0.85 * run.row.minutes, 0.15 * run.row.minutes
+        if timed:
+            training, scoring = (min(r[key] for r in timed) / 60 for key in ("seconds", "scoring_seconds"))
+        if run.protocol == CROSS_VALIDATION:
+            return 0.7 * training * (FOLDS + (run.seed == 0)) + 2 * scoring
+        return scoring if run.protocol == PROBED else training + scoring

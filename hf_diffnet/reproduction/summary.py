@@ -1,0 +1,86 @@
+"""From the records of runs to a table: the published figure, our mean and spread, and the paired comparison."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..analysis.probes import FULL, probe_title
+from ..analysis.statistics import compare, correct_together, wilson_interval
+from ..systems.ensemble import vote
+from .records import Record, earned, right_probabilities
+from .tables import CAPTIONS, PROBES, PUBLISHED_PROBES, ROWS, TABLES
+
+# From a row's name and a probe, the records of its seeds.
+Records = Callable[[str, str], Sequence[Record]]
+Line = dict[str, Any]
+
+
+def _credits(name: str, probe: str, records: Records) -> np.ndarray | None:
+    """(seeds, stories), or None for a row that hasn't been run."""
+    members = ROWS[name].ensemble_of
+    runs = np.array([right_probabilities(record) for record in records(members or name, probe)])
+    if len(runs) < (2 if members else 1):
+        return None
+    return earned(np.array([[vote([[p, 1 - p] for p in story])[0] for story in runs.T]]).round(9) if members else runs)
+
+
+def _line(name: str, probe: str, published: float | None, against: tuple[str, str] | None, records: Records) -> Line:
+    line: Line = {"row": name, "published": published, "seeds": len(records(ROWS[name].ensemble_of or name, probe))}
+    if (own := _credits(name, probe, records)) is None:
+        return line | {"mean": None}
+    means = own.mean(1)
+    low, high = wilson_interval(float(own.mean(0).sum()), own.shape[1])
+    line |= {"mean": float(means.mean()), "ci_low": low, "ci_high": high}
+    line["spread"] = float(means.std(ddof=1)) if len(means) > 1 else None
+    if against and (other := _credits(*against, records)) is not None:
+        # A probe's two sides come from the same seeds, so it is each seed's own change that is resampled.
+        same_seeds = against[0] == name and own.shape == other.shape
+        line["comparison"] = compare(own - other, np.zeros(own.shape[1])) if same_seeds else compare(own, other)
+        line["against"] = against[0] if against[0] != name else probe_title(against[1]).lower()
+    return line
+
+
+def summarise_table(table: str, names: Sequence[str], records: Records, retrained: bool = False) -> dict[str, Any]:
+    lines: list[Line] = []
+    caption = CAPTIONS[table]
+    for name in names:
+        row = ROWS[name]
+        if table != "probes":
+            against = (row.against, FULL) if row.against else None
+            lines.append(_line(name, FULL, TABLES[table][name], against, records) | {"title": row.title})
+            continue
+        for probe in PROBES if records(name, FULL) else [FULL]:
+            line = _line(
+                name, probe, PUBLISHED_PROBES.get(name, {}).get(probe), None if probe == FULL else (name, FULL), records
+            )
+            lines.append(line | {"probe": probe, "title": f"{row.title}: {probe_title(probe).lower()}"})
+    compared = [line for line in lines if "comparison" in line]
+    for line, comparison in zip(compared, correct_together([line["comparison"] for line in compared]), strict=True):
+        line["comparison"] = comparison
+    if table == "probes":
+        caption += " Each probe retrains the model." if retrained else " The models are not retrained."
+    return {"table": table, "caption": caption, "rows": lines}
+
+
+def _cells(line: Mapping[str, Any]) -> list[str]:
+    published = "" if line["published"] is None else f"{line['published']:.2f}".removesuffix("0")
+    if line["mean"] is None:
+        return [line["title"], line["row"], published, "not run", "", "", ""]
+    ours = f"{100 * line['mean']:.1f}" + ("" if line["spread"] is None else f" ± {100 * line['spread']:.1f}")
+    difference = verdict = ""
+    if found := line.get("comparison"):
+        difference = "{:+.1f} ({:+.1f} to {:+.1f})".format(
+            *(100 * found[k] for k in ("difference", "ci_low", "ci_high"))
+        )
+        verdict = f"{found['verdict']} against {line['against']}"
+    return [line["title"], line["row"], published, ours, str(line["seeds"]), difference, verdict]
+
+
+def to_markdown(summary: Mapping[str, Any]) -> str:
+    header = ["System", "Row", "Published", "Ours", "Seeds", "Difference (95%)", "Verdict"]
+    lines = [header, *map(_cells, summary["rows"])]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    table = ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines]
+    return "\n".join([summary["caption"], "", *table])
