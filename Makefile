@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO := out/demo
+
+.PHONY: install demo test lint docs check-install check-xla
+
+install: .venv/installed
+
+.venv/installed: setup.py constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/hf-diffnet train --recipe fast --train sample:train --output-dir $(DEMO) --overwrite
+	$(BIN)/hf-diffnet evaluate $(DEMO) --data sample:test
+	$(BIN)/hf-diffnet predict $(DEMO) --story "Noor's kite caught in the oak. She fetched a ladder and climbed up." \
+		--ending "She freed the kite." --ending "She had never owned a kite."
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/pytest
+
+# Rewrites the tables in README.md and docs/, and the plot, from results/.
+docs: install
+	$(BIN)/python scripts/update_docs.py
+
+# Installs a wheel, a source archive and a git URL of the last commit, each into a fresh environment, and uses them.
+check-install: install
+	$(BIN)/python scripts/check_install.py
+
+# Tries the TPU path on torch_xla's CPU device. That needs an older torch, so it has an environment of its own.
+check-xla:
+	test -x .venv-xla/bin/pip || $(PYTHON) -m venv .venv-xla
+	.venv-xla/bin/pip install torch==2.9.0 torch_xla==2.9.0 pytest --editable .
+	PJRT_DEVICE=CPU PYTHONPATH=tests .venv-xla/bin/python tests/check_xla.py

@@ -1,0 +1,7 @@
+# One process on the CPU, even where there is a GPU.
+compute_environment: LOCAL_MACHINE
+distributed_type: 'NO'
+mixed_precision: 'no'  # leaves the choice to the recipe's `precision`
+use_cpu: true
+num_machines: 1
+num_processes: 1

@@ -1,0 +1,184 @@
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from scipy.stats import binomtest
+from tiny_models import TEST, TRAIN
+
+from hf_diffnet import load_model
+from hf_diffnet.cli.main import COMMANDS
+from hf_diffnet.data.writing import write_rows
+from hf_diffnet.systems import base, loading
+
+STORY = ["--story", "He ran.", "--ending", "He won.", "--ending", "He sat."]
+
+
+def test_help_answers_without_importing_torch():
+    code = (
+        "import contextlib, sys\nfrom hf_diffnet.cli.main import COMMANDS, main\n"
+        "for words in [[], *([name] for name in COMMANDS)]:\n"
+        "    with contextlib.suppress(SystemExit): main([*words, '--help'])\n"
+        "assert not {'torch', 'transformers', 'datasets', 'sklearn'} & set(sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0 and done.stdout.count("usage:") == len(COMMANDS) + 1, done.stderr
+
+
+def test_evaluate_gives_the_accuracy_of_predicts_answers_with_wilsons_interval(tiny, cli):
+    predictions = list(
+        map(json.loads, cli("predict", tiny.trained(), "--data", "sample:test", "--json")[1].splitlines())
+    )
+    assert [p["id"] for p in predictions] == [row["id"] for row in TEST]
+    right = sum(p["label"] == row["label"] for p, row in zip(predictions, TEST, strict=True))
+    found = json.loads(cli("evaluate", tiny.trained(), "--data", "sample:test", "--json")[1])
+    assert (found["accuracy"], found["n"], found["seen_in_training"]) == (right / 40, 40, 0)
+    assert (found["ci_low"], found["ci_high"]) == pytest.approx(binomtest(right, 40).proportion_ci(method="wilson"))
+
+
+def test_a_tie_earns_its_chance_share(tiny, cli, tmp_path):
+    write_rows(tmp_path / "ties.jsonl", [{**row, "endings": row["endings"][:1] * 4, "label": 0} for row in TEST])
+    found = json.loads(cli("evaluate", tiny.trained(), "--data", tmp_path / "ties.jsonl", "--json")[1])
+    assert (found["accuracy"], found["ties"]) == (0.25, 40)
+    first = json.loads(cli("predict", tiny.trained(), "--data", tmp_path / "ties.jsonl", "--json")[1].splitlines()[0])
+    assert (first["label"], first["tie"]) == (0, True)
+
+
+def test_evaluate_counts_training_rows_despite_case_and_new_ids(tiny, cli, tmp_path):
+    write_rows(
+        tmp_path / "a.csv", [{**r, "id": "x", "story": [s.upper() for s in r["story"]]} for r in TRAIN[:7] + TEST[:3]]
+    )
+    with pytest.warns(UserWarning, match=r"7 of these 10 rows \(70%\)"):
+        assert (
+            json.loads(cli("evaluate", tiny.trained(), "--data", tmp_path / "a.csv", "--json")[1])["seen_in_training"]
+            == 7
+        )
+
+
+def test_against_compares_two_models(tiny, cli):
+    found = json.loads(
+        cli("evaluate", tiny.trained(), "--against", tiny.trained("lm"), "--data", "sample:test", "--json")[1]
+    )
+    assert found["comparison"]["difference"] == pytest.approx(found["accuracy"] - found["against"]["accuracy"])
+    assert "+0.0 points" in cli("evaluate", tiny.trained(), "--against", tiny.trained(), "--data", "sample:test")[1]
+
+
+def test_cut_rows_are_counted_once_over_all_chunks(tiny, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(base, "CHUNK_ROWS", 2)
+    write_rows(tmp_path / "long.jsonl", [{**row, "story": row["story"] * 30} for row in TEST[:3]] + TEST[3:5])
+    with pytest.warns(UserWarning, match="3 of 5 rows"):
+        assert (
+            json.loads(cli("evaluate", tiny.trained(), "--data", tmp_path / "long.jsonl", "--json")[1])["rows_cut"] == 3
+        )
+
+
+def test_predictions_stream(tiny, monkeypatch):
+    monkeypatch.setattr(base, "CHUNK_ROWS", 4)
+    rows = iter(TEST)
+    next(load_model(tiny.trained()).predict(rows))
+    assert len(list(rows)) == 36
+
+
+def test_a_submission_counts_from_one(tiny, cli, tmp_path):
+    write_rows(tmp_path / "in.jsonl", [{**row, "label": -1} for row in TEST])
+    files = ["--submission", tmp_path / "answer.zip", "--output", tmp_path / "out.jsonl"]
+    assert cli("predict", tiny.trained(), "--data", tmp_path / "in.jsonl", *files)[:2] == (0, "")
+    answers = [
+        f"{p['id']},{p['label'] + 1}" for p in map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
+    ]
+    text = zipfile.ZipFile(tmp_path / "answer.zip").read("answer.txt").decode()
+    assert len(answers) == 40 and text.splitlines() == ["InputStoryid,AnswerRightEnding", *answers]
+
+
+def test_predict_without_a_model_says_that_it_is_untrained(tiny, cli, monkeypatch):
+    monkeypatch.setattr(loading, "UNTRAINED_MODEL", str(tiny.encoder(nli=True)))
+    status, output, error = cli("predict", *STORY)
+    assert status == 0 and "untrained" in error and output.count("*") == 1 and "He sat." in output
+
+
+def test_an_output_never_replaces_its_input_or_the_model(tiny, cli, tmp_path):
+    write_rows(tmp_path / "in.csv", TEST)
+    (tmp_path / "link.csv").symlink_to(tmp_path / "in.csv")
+    for output in (tmp_path / "link.csv", tiny.trained() / "config.json"):
+        before = output.read_bytes()
+        assert cli("predict", tiny.trained(), "--data", tmp_path / "in.csv", "--output", output)[0] == 2
+        assert output.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("train --recipe fats --train sample:train --output-dir out", "Did you mean 'fast'"),
+        ("train --set epoch=1 --train sample:train --output-dir out", "Did you mean 'epochs'"),
+        ("train --set epochs --train sample:train --output-dir out", "KEY=VALUE"),
+        ("train --epochs 0 --train sample:train --output-dir out", "epochs in the options is '0'"),
+        ("train --report-to nowhere --train sample:train --output-dir out", "tracker 'nowhere'"),
+        ("train --train missing.csv --output-dir out", "missing.csv"),
+        ("train --train v1.0:train --output-dir out", "v1.0:val"),
+        ("train --train sample:train --test bad.jsonl --output-dir out", "bad.jsonl"),
+        ("evaluate ./absent --data bad.jsonl", "label"),
+        ("evaluate ./absent --data v1.5:test", "no answers"),
+        ("evaluate ./absent --data sample:test", "no model folder at ./absent"),
+        ("predict ./absent --data bad.jsonl", "bad.jsonl"),
+        ("predict --story A --ending B", "two or more"),
+        ("predict --data sample:test --output out.doc", ".csv"),
+        ("reproduce tables --output-dir out", "no table 'tables'"),
+        ("reproduce uw --rows bilstm --output-dir out", "no row 'bilstm'"),
+        ("reproduce uw --set vectors=x --output-dir out", "'vectors'"),
+        ("push ./absent me/model", "no model folder"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_status_two(cli, tmp_path, monkeypatch, words, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bad.jsonl").write_text('{"story": "A.", "endings": ["b", "c"], "label": 7}\n')
+    status, output, error = cli(*words.split())
+    assert (status, output) == (2, "") and message in error and error.count("Error:") == 1
+    assert not (tmp_path / "out").exists()
+
+
+def edit(name, **changes):
+    return lambda folder: (folder / name).write_text(json.dumps(json.loads((folder / name).read_text()) | changes))
+
+
+def remove(*names):
+    return lambda folder: [(folder / name).unlink() for name in names]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (remove("model.safetensors"), "lacks model.safetensors"),
+        (remove("tokenizer.json"), "lacks tokenizer.json"),
+        (remove("system.json", "tokenizer.json"), "tokenizer.json"),
+        (remove("system.json", "processor_config.json"), "processor_config.json"),
+        (remove("system.json", "config.json"), "holds no model"),
+        (lambda folder: (folder / "model.safetensors").write_text("version https://git-lfs"), "Can't open"),
+        (lambda folder: (folder / "system.json").write_text("{"), "system.json is damaged"),
+        (edit("system.json", format_version=2), "format version 2"),
+        (edit("config.json", format_version=2), "format version 2"),
+        (edit("processor_config.json", format_version=2), "format version 2"),
+        (edit("system.json", kind="future"), "'future'"),
+        (edit("system.json", files=["../outside"]), "plain file names"),
+    ],
+)
+def test_a_faulty_model_folder_is_named(tiny, cli, tmp_path, damage, message):
+    damage(shutil.copytree(tiny.trained(), tmp_path / "model"))
+    status, _, error = cli("predict", tmp_path / "model", *STORY)
+    assert status == 2 and message in error
+
+
+def test_a_plain_encoder_and_a_trained_model_are_not_taken_for_each_other(tiny, cli, tmp_path):
+    assert "train --encoder" in cli("predict", tiny.encoder(), *STORY)[2]
+    assert "--from" in cli("train", *tiny.options(tmp_path, "--encoder", tiny.trained()))[2]
+
+
+def test_without_a_network_a_download_fails_with_a_message(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    for words in (
+        ["predict", "me/absent", *STORY],
+        ["train", "--encoder", "me/absent", "--train", "sample:train", "--output-dir", tmp_path],
+    ):
+        status, _, error = cli(*words)
+        assert status == 2 and "me/absent" in error and "network" in error

@@ -1,0 +1,106 @@
+import csv
+import json
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+from tiny_models import TEST, TRAIN
+
+from hf_diffnet import evaluate_model
+from hf_diffnet.reproduction.runs import recipe_of
+from hf_diffnet.reproduction.tables import ROWS
+from hf_diffnet.training.cross_validation import cross_validate
+
+HEADER = [
+    "InputStoryid",
+    *(f"InputSentence{n}" for n in range(1, 5)),
+    "RandomFifthSentenceQuiz1",
+    "RandomFifthSentenceQuiz2",
+]
+
+
+def write_official(path, rows, answers=True):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        lines = [
+            [r["id"], *r["story"], *r["endings"], *[r["label"] + 1] * answers] for r in rows if len(r["story"]) == 4
+        ]
+        csv.writer(file).writerows([HEADER + ["AnswerRightEnding"] * answers, *lines])
+
+
+@pytest.fixture
+def reproduce(tiny, cli, tmp_path):
+    (tmp_path / "data").mkdir()
+    for season in ("spring2016", "winter2018"):
+        write_official(tmp_path / f"data/cloze_test_val__{season}.csv", TRAIN[:40])
+        write_official(tmp_path / f"data/cloze_test_test__{season}.csv", TEST, answers=season == "spring2016")
+
+    vectors = [f"vectors={tiny.vectors()}"]
+
+    def run(*words, small=vectors):
+        settings = [word for value in (*small, "lstm_size=4", "epochs=1") for word in ("--set", value)]
+        status, output, error = cli(
+            "reproduce", *words, *settings, "--data-dir", tmp_path / "data", "--output-dir", tmp_path / "out"
+        )
+        assert status == 0, error
+        return (json.loads(output)["rows"] if "--json" in words else output), error
+
+    return run
+
+
+def test_every_row_names_a_recipe_and_keys_that_exist():
+    assert {recipe_of(row, 3, {}).seed for row in ROWS.values()} == {3}
+
+
+def test_the_table_holds_the_models_mean_and_spread_and_finished_runs_are_skipped(reproduce, tmp_path):
+    (full, ablated), error = reproduce("ablations", "--rows", "bilstm", "tanh", "--seeds", 3, "--json")
+    assert "0 of 6 runs are finished" in error and "minutes" in error
+    test, models = (
+        tmp_path / "data/cloze_test_test__spring2016.csv",
+        list((tmp_path / "out/models/v1.0/bilstm").iterdir()),
+    )
+    accuracies = [evaluate_model(folder, test)["accuracy"] for folder in models]
+    assert (full["published"], full["seeds"]) == (77.6, 3)
+    assert (full["mean"], full["spread"]) == pytest.approx((np.mean(accuracies), np.std(accuracies, ddof=1)))
+    assert ablated["comparison"]["difference"] == pytest.approx(ablated["mean"] - full["mean"])
+    voted = evaluate_model(models, test)["accuracy"]
+
+    shutil.rmtree(tmp_path / "out/models")
+    (ensemble,), error = reproduce("overall", "--rows", "bilstm-ensemble", "--seeds", 3, "--json")
+    assert "3 of 3 runs are finished" in error and ensemble["mean"] == pytest.approx(voted)
+    assert not [
+        row for row in TEST for file in (tmp_path / "out").rglob("*.json") if row["story"][0] in file.read_text()
+    ]
+
+    write_official(test, TEST[5:])
+    table, error = reproduce("overall", "--rows", "bilstm", "--seeds", 3, "--dry-run")
+    assert "0 of 3 runs" in error and "not run" in table
+
+
+def test_v15_is_cross_validated_and_gets_a_submission(reproduce, tmp_path):
+    (row,), _ = reproduce("v1.5", "--rows", "bilstm", "--seeds", 1, "--json")
+    (record,) = (json.loads(path.read_text()) for path in (tmp_path / "out/runs").rglob("*.json"))
+    assert record["out_of_fold"]["n"] == sum(len(r["story"]) == 4 for r in TRAIN[:40])
+    assert row["mean"] == record["out_of_fold"]["accuracy"]
+    answers = zipfile.ZipFile(tmp_path / "out/submissions/bilstm.zip").read("answer.txt").splitlines()
+    assert len(answers) == 1 + sum(len(r["story"]) == 4 for r in TEST)
+
+
+@pytest.mark.parametrize(
+    ("flags", "models", "label"), [([], 1, "not retrained"), (["--retrain-probes"], 9, "retrains")]
+)
+def test_probes_say_whether_they_retrain(reproduce, tmp_path, flags, models, label):
+    table, _ = reproduce("probes", "--rows", "bilstm", "--seeds", 1, *flags)
+    assert label in table and "no story" in table and "75.9" in table and "not run" not in table
+    assert len(list((tmp_path / "out").rglob("model.safetensors"))) == models
+
+
+def test_pmi_reuses_the_lstm_of_lm(reproduce, tmp_path):
+    reproduce("uw", "--rows", "pmi", "lm", "--seeds", 1, small=["corpus=sample:train"])
+    (scores,) = (tmp_path / "out/models/v1.0/pmi").rglob("scores.json")
+    assert "history" not in json.loads(scores.read_text())
+
+
+def test_a_search_gives_each_epochs_held_out_accuracy(tiny):
+    found = cross_validate(tiny.recipe("bilstm", epochs=2), TRAIN[:30], 2)
+    assert found["n"] == 30 and [round(30 * value, 2) % 1 for value in found["accuracy_by_epoch"]] == [0, 0]

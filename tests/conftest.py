@@ -1,0 +1,42 @@
+import os
+import tempfile
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the models are tiny, and several tests start processes of their own
+os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+os.environ.setdefault("HF_MODULES_CACHE", tempfile.mkdtemp(prefix="hf-diffnet-tests-"))
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_data") and not os.environ.get("HF_DIFFNET_DATA"):
+        pytest.skip("HF_DIFFNET_DATA is not set")
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Tiny random encoders, vectors and trained model folders, each made once. Tests must not change them."""
+    from huggingface_hub import constants
+    from tiny_models import Tiny
+
+    root = tmp_path_factory.mktemp("tiny")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(constants, "HF_HOME", str(root / "home"))  # where frozen features are cached
+        yield Tiny(root)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process, and give (status, standard output, standard error)."""
+    from hf_diffnet.cli.main import main
+
+    def run(*words):
+        capsys.readouterr()
+        status = main([str(word) for word in words])
+        return status, *capsys.readouterr()
+
+    return run
