@@ -21,11 +21,12 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/python scripts/update_docs.py --check
 
 test: lint
 	$(BIN)/pytest
 
-# Rewrites the tables in README.md and docs/, and the plot, from results/.
+# Rewrites the tables in README.md and docs/ from results/.
 docs: install
 	$(BIN)/python scripts/update_docs.py
 

@@ -20,7 +20,7 @@ from .head_diffnet import DiffNetHead, Highway, cosine_loss
 
 # Named here so that transformers, which follows imports, copies it along with the model.
 from .pipeline_diffnet import StoryClozePipeline  # noqa: F401
-from .pretrained_diffnet import load_encoder
+from .pretrained_diffnet import SAFE_LOADING, load_encoder
 from .processing_diffnet import PROCESSOR_FILE, DiffNetProcessor, hub_options, read_json
 from .tensors_diffnet import IGNORED_LABEL, can_read_values, check_shapes
 from .transformer_diffnet import TransformerEncoder
@@ -117,8 +117,7 @@ class DiffNetForStoryCloze(PreTrainedModel):
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
         name, hub = pretrained_model_name_or_path, hub_options(kwargs)
         with_info = kwargs.pop("output_loading_info", False)
-        kwargs.setdefault("use_safetensors", True)
-        model, info = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
+        model, info = super().from_pretrained(name, *args, output_loading_info=True, **SAFE_LOADING | kwargs)
         if info["missing_keys"] and not with_info:  # transformers would fill them at random
             missing = sorted(info["missing_keys"])
             raise ValueError(

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
+# No pickles, and no kernels: by default transformers fetches their code from the Hub, and then refuses a TPU.
+SAFE_LOADING = {"use_safetensors": True, "use_kernels": False}
 # For each family: the classifier's hidden layer, its activation, and its output layer.
 _CLASSIFIERS = {
     "bert": ("bert.pooler.dense", "tanh", "classifier"),
@@ -36,7 +38,7 @@ def load_encoder(
         raise ValueError(f"{name} is a {config.model_type} model. Diff-Net needs a text encoder, such as BERT.")
     if dropout is not None:
         config.update({key: dropout for key in _DROPOUTS if hasattr(config, key)})
-    options = {"config": config, "dtype": torch.float32, "use_safetensors": True}
+    options = {"config": config, "dtype": torch.float32, **SAFE_LOADING}
 
     contradiction = contradiction_class(config) if config.model_type in _CLASSIFIERS else None
     if nli_head and contradiction is None:

@@ -5,7 +5,6 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +18,7 @@ from ..data.examples import Example
 from ..errors import ModelError
 from ..files import StrPath
 from ..modeling.layouts_diffnet import fit
+from ..modeling.pretrained_diffnet import SAFE_LOADING
 from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..modeling.words_diffnet import UNKNOWN_WORD, split_words
 from ..systems.batching import batch_tokens, in_batches
@@ -127,8 +127,9 @@ class CausalLanguageModel(LanguageModel):
     def __init__(self, name: StrPath) -> None:
         super().__init__()
         self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        options: dict[str, Any] = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False}
-        self.model = AutoModelForCausalLM.from_pretrained(name, **options)
+        self.model = AutoModelForCausalLM.from_pretrained(
+            name, dtype=torch.float32, trust_remote_code=False, **SAFE_LOADING
+        )
         starts = [n for n in (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id) if n is not None]
         if not starts or self._sees_ahead():
             raise ModelError(f"{name} is not a causal language model. Choose one such as openai-community/gpt2.")
