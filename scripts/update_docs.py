@@ -1,4 +1,7 @@
-"""Rewrite each `<!-- generated: NAME -->` block of the README and docs/ from results/. `--check` only compares."""
+"""Rewrite model_cards/, and each `<!-- generated: NAME -->` block of the README and docs/, from results/.
+
+`--check` only compares.
+"""
 
 import json
 import re
@@ -11,12 +14,13 @@ from typing import Any
 
 from hf_diffnet.analysis.probes import FULL
 from hf_diffnet.files import write_text
+from hf_diffnet.hub.card import model_card
 from hf_diffnet.reproduction.records import Record, matching
 from hf_diffnet.reproduction.reproduce import run_of
 from hf_diffnet.reproduction.runs import recipe_of
 from hf_diffnet.reproduction.summary import summarise_table, to_markdown
 from hf_diffnet.reproduction.tables import ROWS, TABLES
-from hf_diffnet.training.recipe import publishable
+from hf_diffnet.training.recipe import publishable, recipe_names
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "results"
@@ -150,9 +154,11 @@ def regenerate(text: str) -> str:
 
 
 if __name__ == "__main__":
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
-        old = page.read_text(encoding="utf-8")
-        if (new := regenerate(old)) != old:
+    pages = {page: regenerate(page.read_text("utf-8")) for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+    for name in recipe_names():
+        pages |= {ROOT / f"model_cards/{name}.md": str(model_card(run)) for run in records("recipes", name)[:1]}
+    for page, new in pages.items():
+        if not page.exists() or new != page.read_text("utf-8"):
             if "--check" in sys.argv:
                 sys.exit(f"{page.name} is behind results/. Run `make docs`.")
             write_text(page, new)

@@ -38,8 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..training.continuing import starting_recipe
     from ..training.recipe import load_recipe
-    from ..training.run import starting_recipe, train
+    from ..training.run import train
 
     changes: dict[str, Any] = parse_assignments(arguments.set)
     changes |= {key: getattr(arguments, key) for key in _SHORTCUTS if getattr(arguments, key) is not None}

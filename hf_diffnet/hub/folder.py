@@ -107,7 +107,10 @@ def new_model(folder: Path, kind: str) -> Iterator[Path]:
             shutil.copymode(staging / MANIFEST, staging / name)  # safetensors writes files that only their owner reads
             sync(staging / name)
         staging.rename(folder / _INCOMING)
-    except (OSError, SafetensorError) as error:
+    except Exception as error:
+        # safetensors and tokenizers report a failed write in errors of their own.
+        if not isinstance(error, OSError | SafetensorError) and "os error" not in str(error):
+            raise
         raise ModelError(f"Couldn't save the model in {folder}: {error}. What the folder held is unchanged.") from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)

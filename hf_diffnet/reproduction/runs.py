@@ -13,7 +13,7 @@ from ..analysis.evaluation import summarise
 from ..analysis.probes import FULL, probe_examples
 from ..data.examples import Example
 from ..data.overlap import count_seen, fingerprint, folds
-from ..data.sources import ReadOptions, input_files, load_examples
+from ..data.sources import ReadOptions, describe_data, input_files, load_examples
 from ..data.writing import write_submission
 from ..errors import DataError
 from ..hub.folder import MANIFEST
@@ -113,6 +113,7 @@ class Runner:
         rows, started = self._probed_test[run.probe], time.perf_counter()
         probabilities = system.score(rows)
         return scores | {
+            "data": scores["data"] | {"test": describe_data("v1.0:test") | {"rows": len(rows)}},
             "test": summarise(probabilities, rows, count_seen(self._rows("v1.0:test"), system.trained_on)),
             "scoring_seconds": round(time.perf_counter() - started, 1),
             "right_thousandths": pack(probabilities, rows),

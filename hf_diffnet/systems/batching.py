@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from tqdm.auto import tqdm
+
 Row = TypeVar("Row")
 
 # Tokens in a batch, padding included. On a CPU, larger batches fall out of the cache and are slower.
@@ -27,7 +29,7 @@ def in_batches(
         else:
             batches.append([index])
     results: list[Any] = [None] * len(rows)
-    for batch in batches:
+    for batch in tqdm(batches, desc="Batches", leave=False, delay=20, mininterval=1):  # shown for a slow model only
         for index, result in zip(batch, run([rows[index] for index in batch]), strict=True):
             results[index] = result
     return results

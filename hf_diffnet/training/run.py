@@ -17,17 +17,16 @@ from ..files import StrPath, refuse_overwriting_inputs
 from ..hub.folder import (
     CARD,
     CONFIG,
-    RECIPE,
     SCORES,
     TRAINED_ON,
     claim,
-    fetch,
     holds_model,
     read_json,
     refuse_replacing,
 )
-from ..systems.opening import is_out_of_memory, opening
-from .recipe import DEFAULT_RECIPE, load_recipe, publishable
+from ..systems.opening import is_out_of_memory
+from .continuing import inherit, starting_recipe
+from .recipe import load_recipe, publishable
 from .settings import Recipe
 
 if TYPE_CHECKING:
@@ -61,17 +60,6 @@ def _read_splits(recipe: Recipe, sources: dict[str, Any], options: ReadOptions |
         if not kept or not held:
             raise DataError("There are too few different stories to hold some out. Use --set validation_fraction=0.")
     return Splits(kept, held, rows.get("test", []), given, description)
-
-
-def starting_recipe(start_from: StrPath | None) -> StrPath:
-    if start_from is None:
-        return DEFAULT_RECIPE
-    with opening(start_from):
-        folder = fetch(start_from)
-    if (folder / RECIPE).is_file():
-        return folder / RECIPE
-    is_bilstm = (folder / CONFIG).is_file() and read_json(folder / CONFIG).get("encoder_type") == "bilstm"
-    return "bilstm" if is_bilstm else DEFAULT_RECIPE
 
 
 def _finished_run(folder: Path, recipe: Recipe, splits: Splits) -> dict[str, Any] | None:
@@ -122,6 +110,8 @@ def train(
     """
     started, folder = time.perf_counter(), Path(output_dir).expanduser()
     resolved = load_recipe(recipe or starting_recipe(start_from), **changes)
+    if start_from is not None:
+        resolved = inherit(resolved, start_from)
     sources = {"train": train, "validation": validation, "test": test}
     splits = _read_splits(resolved, sources, options)
     if perturb:

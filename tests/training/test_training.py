@@ -181,3 +181,10 @@ def test_gradient_checkpointing_computes_each_trained_layer_twice(tiny, family):
         layer.intermediate.register_forward_pre_hook(lambda *_, depth=depth: calls.append(depth))
     model.train()(**model.processor(["A."], [["b", "c"]], labels=[0], return_tensors="pt")).loss.backward()
     assert calls == [0, 1, 1]
+
+
+def test_from_with_another_recipe_keeps_the_models_encoder_and_layout(tiny, tmp_path):
+    recipe = train("bert-large", train=TEST, start_from=tiny.trained(), output_dir=tmp_path, max_steps=1)["recipe"]
+    assert (recipe["encoder"], recipe["layout"], recipe["batch_size"]) == ("deberta-v2-nli", "shared", 8)
+    with pytest.raises(RecipeError, match="transformer model"):
+        train("bilstm", train=TEST, start_from=tiny.trained(), output_dir=tmp_path / "other")

@@ -1,0 +1,38 @@
+"""The recipe of a run that goes on from a saved model."""
+
+import logging
+from dataclasses import replace
+
+from ..files import StrPath
+from ..hub.folder import CONFIG, RECIPE, fetch, read_json
+from ..systems.opening import opening
+from .recipe import DEFAULT_RECIPE, keys_of, load_recipe
+from .settings import Recipe
+
+logger = logging.getLogger(__name__)
+
+# These only say how a new model is built. What its config holds besides is taken over in `networks.adopt`.
+_BUILDING_KEYS = ("encoder", "nli_head", "dropout", "vectors", "vocabulary_size", "lowercase", "encoder_reads_story")
+
+
+def starting_recipe(start_from: StrPath | None) -> Recipe:
+    """The recipe of a saved model or, if it has none, the paper's for its kind of encoder."""
+    if start_from is None:
+        return load_recipe(DEFAULT_RECIPE)
+    with opening(start_from):
+        folder = fetch(start_from)
+    if (folder / RECIPE).is_file():
+        return load_recipe(folder / RECIPE)
+    if (folder / CONFIG).is_file() and read_json(folder / CONFIG).get("encoder_type") == "bilstm":
+        return load_recipe("bilstm")
+    return load_recipe(DEFAULT_RECIPE, encoder=start_from)
+
+
+def inherit(recipe: Recipe, start_from: StrPath) -> Recipe:
+    """`recipe`, saying how the saved model was built, so that the new folder and its card are true."""
+    earlier = starting_recipe(start_from)
+    keys = [key for key in _BUILDING_KEYS if key in keys_of(recipe) and earlier.system == recipe.system]
+    kept = {key: getattr(earlier, key) for key in keys if getattr(earlier, key) != getattr(recipe, key)}
+    if kept:
+        logger.warning(f"--from keeps how that model was built, in place of the recipe's: {kept}.")
+    return replace(recipe, **kept)
