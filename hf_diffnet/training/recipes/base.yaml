@@ -1,6 +1,5 @@
-# `fast` on a larger encoder, of which the upper half is trained.
+# `fast` on a larger encoder.
 extends: fast
 encoder: cross-encoder/nli-deberta-v3-base
-frozen_fraction: 0.5
 epochs: 1
 learning_rate: 4.0e-5
