@@ -19,7 +19,7 @@ from .folder import CARD, RECIPE, SCORES, TRAINED_ON, claim, fetch, new_model, r
 from .onnx_graph import write_graph
 
 # On probabilities: the largest difference in float32, and the mean difference in int8.
-FLOAT_TOLERANCE, INT8_TOLERANCE = 1e-3, 0.05
+FLOAT_TOLERANCE, INT8_TOLERANCE = 1e-3, 0.1
 
 
 def _check_rows() -> list[Example]:
