@@ -17,6 +17,7 @@ from transformers.utils import ModelOutput
 from .bilstm_diffnet import BiLSTMEncoder
 from .configuration_diffnet import DiffNetConfig
 from .head_diffnet import DiffNetHead, Highway, cosine_loss
+from .hub_diffnet import push_model
 
 # Named here so that transformers, which follows imports, copies it along with the model.
 from .pipeline_diffnet import StoryClozePipeline  # noqa: F401
@@ -46,7 +47,6 @@ class DiffNetForStoryCloze(PreTrainedModel):
 
     config_class = DiffNetConfig
     base_model_prefix = "diffnet"
-    model_tags = ["diffnet", "story-cloze"]
     supports_gradient_checkpointing = True
     accepts_loss_kwargs = False
     _supports_sdpa = True
@@ -144,6 +144,18 @@ class DiffNetForStoryCloze(PreTrainedModel):
             if self.processor is not None:
                 self.processor.save_pretrained(save_directory)
             (Path(save_directory) / TRAINED_ON_FILE).write_text(json.dumps(sorted(self.trained_on)), encoding="utf-8")
+
+    def push_to_hub(
+        self,
+        repo_id: str,
+        *,
+        private: bool | None = None,
+        token: Any = None,
+        max_shard_size: Any = "50GB",
+        **options: Any,
+    ) -> Any:
+        """Publish all that `save_pretrained` writes, in one commit. `options` go to `HfApi.upload_folder`."""
+        return push_model(self, repo_id, private, token, max_shard_size, **options)
 
     def forward(
         self,

@@ -10,6 +10,7 @@ from huggingface_hub.errors import LocalTokenNotFoundError
 
 from ..errors import DiffNetError, ModelError
 from ..files import StrPath
+from ..modeling.hub_diffnet import open_repository
 from ..systems.opening import first_line
 from ..training.recipe import load_recipe, publishable, to_yaml
 from .card import MODEL_ID
@@ -30,21 +31,11 @@ def _talking_to_hub(repo_id: str, advice: str) -> Iterator[None]:
         raise ModelError(f"Can't publish to {repo_id}: {cause}\n{advice}") from error
 
 
-def _create(api: HfApi, repo_id: str, private: bool) -> str:
-    full_id = api.create_repo(repo_id, private=private or None, exist_ok=True).repo_id
-    # Creating leaves an existing repository as it is, which would publish what was meant to be private.
-    if private and api.model_info(full_id).private is False:
-        raise ModelError(
-            f"{full_id} exists and is public, so nothing was uploaded. Make it private, or choose another."
-        )
-    return full_id
-
-
 def check_repository(repo_id: str, private: bool) -> None:
     """Fail now, and not after hours of training, if the token can't write to the repository. Creates it if need be."""
     with _talking_to_hub(repo_id, "Training has not started."):
         api = HfApi()
-        full_id = _create(api, repo_id, private)
+        full_id, _ = open_repository(api, repo_id, private)
         # Asks how a file would be uploaded, which needs the right to write, and uploads nothing.
         api.preupload_lfs_files(full_id, [CommitOperationAdd(MANIFEST, b"{}")])
 
@@ -71,11 +62,9 @@ def push(model: StrPath, repo_id: str, *, private: bool = False) -> str:
     again = shlex.join(["hf-diffnet", "push", str(model), repo_id, *["--private"] * private])
     with _talking_to_hub(repo_id, f"The model is safe in {model}. To try again: {again}"):
         api = HfApi()
-        repo_id = _create(api, repo_id, private)
+        repo_id, present = open_repository(api, repo_id, private)
         # These would describe an earlier model of another kind.
-        stale = {MANIFEST, CONFIG}.intersection(
-            file.rfilename for file in api.model_info(repo_id).siblings or []
-        ) - set(names)
+        stale = ({MANIFEST, CONFIG} & present) - set(names)
         operations = [CommitOperationAdd(name, _contents(folder, name, repo_id)) for name in names]
         changes: list[CommitOperation] = [*operations, *(CommitOperationDelete(name) for name in sorted(stale))]
         return api.create_commit(repo_id, changes, commit_message="Upload a model trained with hf-diffnet").commit_url

@@ -182,3 +182,12 @@ def test_without_a_network_a_download_fails_with_a_message(cli, tmp_path, monkey
     ):
         status, _, error = cli(*words)
         assert status == 2 and "me/absent" in error and "network" in error
+
+
+@pytest.mark.real_data
+@pytest.mark.filterwarnings("ignore:.*were cut")
+def test_a_model_trained_on_v10_val_has_seen_most_of_v15_val_and_all_of_xstorycloze(tiny, cli, tmp_path):
+    assert cli("train", *tiny.options(tmp_path, "--train", "v1.0:val", "--max-steps", 1))[0] == 0
+    for data, seen in (("v1.5:val", 1556), ("xstorycloze-es:train", 360)):
+        with pytest.warns(UserWarning, match="was trained on"):
+            assert json.loads(cli("evaluate", tmp_path, "--data", data, "--json")[1])["seen_in_training"] == seen

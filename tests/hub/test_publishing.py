@@ -150,3 +150,17 @@ def test_a_files_name_stays_text_in_the_card(tiny, tmp_path):
 def test_a_pipeline_saves_a_folder_that_loads(tiny, tmp_path):
     transformers.pipeline("story-cloze", model=str(tiny.trained())).save_pretrained(tmp_path)
     assert load_model(tmp_path).score(ROWS) == load_model(tiny.trained()).score(ROWS)
+
+
+def test_the_models_own_push_guards_privacy_and_replaces_an_earlier_models_claims(tiny, hub, cli, monkeypatch):
+    monkeypatch.setattr("hf_diffnet.modeling.hub_diffnet.hf_api", partial(HfApi, endpoint=hub.url))
+    cli("push", tiny.trained("pmi"), "me/model")
+    model, repo = load_model(tiny.trained()).model, hub.repos["me/model"]
+    with pytest.raises(ValueError, match="is public"):
+        model.push_to_hub("me/model", private=True)
+    hub.broken = True
+    with pytest.raises(Exception, match="Call push_to_hub again"):
+        model.push_to_hub("me/model")
+    hub.broken = False
+    model.push_to_hub("me/model")
+    assert repo["commits"] == 2 and "system.json" not in repo["files"] and b"pmi" not in repo["files"]["README.md"]
