@@ -54,7 +54,7 @@ def test_every_row_names_a_recipe_and_keys_that_exist():
 
 def test_the_table_holds_the_models_mean_and_spread_and_finished_runs_are_skipped(reproduce, tmp_path):
     (full, ablated), error = reproduce("ablations", "--rows", "bilstm", "tanh", "--seeds", 3, "--json")
-    assert "0 of 6 runs are finished" in error and "minutes" in error
+    assert "0 of 6 runs are finished" in error and " min more" in error
     test, models = (
         tmp_path / "data/cloze_test_test__spring2016.csv",
         list((tmp_path / "out/models/v1.0/bilstm").iterdir()),
