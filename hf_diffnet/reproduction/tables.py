@@ -7,6 +7,8 @@ from typing import Any
 GPT2 = {"language_model": "openai-community/gpt2"}
 PLAIN = {"head": "linear"}
 PAIRED = {"layout": "story-ending"}
+# The paper trains on all of val. The BiLSTM's epochs are fixed by cross-validation, so it needs no rows held out.
+ALL_ROWS = {"validation_fraction": 0}
 
 
 @dataclass(frozen=True)
@@ -23,13 +25,13 @@ class Row:
 
 
 def _ablation(name: str, title: str, **changes: Any) -> Row:
-    return Row(name, title, "bilstm", 1.5, changes, against="bilstm")
+    return Row(name, title, "bilstm", 1.5, ALL_ROWS | changes, against="bilstm")
 
 
 _ROWS = [
-    Row("bilstm", "BiLSTM Diff-Net", "bilstm", 1.5),
+    Row("bilstm", "BiLSTM Diff-Net", "bilstm", 1.5, ALL_ROWS),
     Row("bilstm-ensemble", "Its ensemble", "bilstm", 0, against="bilstm", ensemble_of="bilstm"),
-    Row("bilstm-bert", "With frozen BERT features", "bilstm-bert", 30, against="bilstm"),
+    Row("bilstm-bert", "With frozen BERT features", "bilstm-bert", 30, ALL_ROWS, against="bilstm"),
     Row("bert-large", "BERT-large and Diff-Net", "bert-large", 100),
     Row("bert-large-plain", "BERT-large", "bert-large", 100, PLAIN, against="bert-large"),
     _ablation("tanh", "L1: tanh for SELU", activation="tanh"),

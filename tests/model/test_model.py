@@ -77,7 +77,7 @@ def test_every_ablation_trains_all_its_parameters_and_differs_from_the_full_mode
     model, full = build(tiny, "bilstm", None, **changes), build(tiny, "bilstm", None)
     batch = model.processor(STORIES, ENDINGS, labels=[0, 2, 1], return_tensors="pt")
     assert without_gradient(model) == []
-    assert (model(**batch).loss != full(**batch).loss) == bool(changes)
+    assert (model(**batch).loss != full(**batch).loss) == (name != "bilstm")
 
 
 @pytest.mark.parametrize("changes", [{"head": "linear"}, {"match_module": True}, {"attention": "sharp"}])

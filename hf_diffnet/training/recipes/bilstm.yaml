@@ -2,8 +2,8 @@
 system: bilstm
 match_module: true
 head_dropout: 0.0
-epochs: 10
-patience: 10
+epochs: 8
+patience: 8
 batch_size: 32
 learning_rate: 0.001
 schedule: exponential
