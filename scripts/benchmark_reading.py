@@ -66,6 +66,7 @@ def main() -> None:
                     runs.append({"format": suffix, "reader": reader, "file_bytes": path.stat().st_size, **figures})
                     print(runs[-1], flush=True)
     command = f"python scripts/benchmark_reading.py --rows {' '.join(map(str, arguments.rows))}"
+    command += f" --formats {' '.join(arguments.formats)}"
     write_json(arguments.output, {"command": command, "runs": runs, **describe_environment()})
 
 
