@@ -17,6 +17,7 @@ _EXPORTS = {
     "DiffNetError": "errors",
     "DiffNetForStoryCloze": "modeling.modeling_diffnet",
     "DiffNetProcessor": "modeling.processing_diffnet",
+    "ReadOptions": "data.options",
     "audit": "analysis.audit",
     "evaluate_model": "analysis.evaluation",
     "explain": "analysis.explanation",

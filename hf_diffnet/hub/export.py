@@ -1,6 +1,5 @@
 """`export_model`: a Diff-Net as an ONNX folder, kept only if it scores as the original does."""
 
-import json
 import shutil
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from ..systems.diffnet import DiffNetSystem
 from ..systems.exported import GRAPH, ExportedSystem, onnx_runtime
 from ..systems.loading import load_model
 from .card import model_card
-from .folder import CARD, RECIPE, SCORES, TRAINED_ON, claim, fetch, new_model, read_json, refuse_replacing
+from .folder import CARD, RECIPE, SCORES, claim, fetch, new_model, read_json, refuse_replacing, write_trained_on
 from .onnx_graph import write_graph
 
 # On probabilities: the largest difference in float32, and the mean difference in int8.
@@ -72,7 +71,7 @@ def export_model(model: StrPath, output_dir: StrPath, *, int8: bool = False, ove
             write_graph(system.model, batch, system.model.encoder.expected_shapes(batch), staging / GRAPH, int8)
             system.processor.save_pretrained(staging)
             check = _compare(system, ExportedSystem(staging), int8)
-            (staging / TRAINED_ON).write_text(json.dumps(sorted(system.trained_on)), encoding="utf-8")
+            write_trained_on(staging, system.trained_on)
             if (source / SCORES).is_file() and (source / RECIPE).is_file():
                 scores = read_json(source / SCORES) | {"export": check}
                 write_json(staging / SCORES, scores)

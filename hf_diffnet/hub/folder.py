@@ -178,3 +178,12 @@ def model_files(model: StrPath) -> list[Path]:
     with suppress(OSError, ModelError):  # loading the model will say what is wrong with it
         return [folder / name for name in (*read_manifest(folder, model)["files"], MANIFEST)]
     return []
+
+
+def read_trained_on(folder: Path) -> frozenset[str]:
+    path = folder / TRAINED_ON
+    return frozenset(json.loads(path.read_text(encoding="utf-8")) if path.is_file() else ())
+
+
+def write_trained_on(folder: Path, keys: frozenset[str]) -> None:
+    (folder / TRAINED_ON).write_text(json.dumps(sorted(keys)), encoding="utf-8")

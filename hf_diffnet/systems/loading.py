@@ -1,6 +1,5 @@
 """`load_model`: whichever system a folder holds."""
 
-import json
 import logging
 import os
 from collections.abc import Sequence
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from ..errors import ModelError
 from ..files import StrPath
-from ..hub.folder import TRAINED_ON, fetch, read_manifest
+from ..hub.folder import fetch, read_manifest, read_trained_on
 from .base import System
 from .ensemble import Ensemble
 from .opening import opening
@@ -76,6 +75,5 @@ def load_model(model: ModelSource | Sequence[ModelSource] | None = None, *, devi
         if kind == "nli" and model != UNTRAINED_MODEL:
             logger.warning(f"{model} is an NLI model untrained on story endings: it picks the least contradiction.")
         system = _open(kind, folder, device)
-        if (folder / TRAINED_ON).is_file():
-            system.trained_on = frozenset(json.loads((folder / TRAINED_ON).read_text(encoding="utf-8")))
+        system.trained_on = read_trained_on(folder)
     return system

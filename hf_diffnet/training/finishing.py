@@ -1,6 +1,5 @@
 """Fitting whichever system a recipe names, scoring it, and writing its folder."""
 
-import json
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -14,7 +13,7 @@ from ..environment import describe_environment, peak_memory_gb
 from ..errors import RecipeError
 from ..files import write_json
 from ..hub.card import model_card
-from ..hub.folder import CARD, FOLDER_FORMAT, RECIPE, SCORES, TRAINED_ON, new_model
+from ..hub.folder import CARD, FOLDER_FORMAT, RECIPE, SCORES, new_model, write_trained_on
 from ..systems.base import warn_of_cuts
 from .fit_diffnet import fit_diffnet
 from .job import Fitted, Job
@@ -75,7 +74,7 @@ def save_run(fitted: Fitted, scores: dict[str, Any], folder: Path) -> None:
     system: Any = fitted.system
     with new_model(folder, "diffnet" if isinstance(fitted.recipe, DiffNetRecipe) else fitted.recipe.system) as staging:
         system.save(staging)
-        (staging / TRAINED_ON).write_text(json.dumps(sorted(system.trained_on)), encoding="utf-8")
+        write_trained_on(staging, system.trained_on)
         (staging / RECIPE).write_text(to_yaml(asdict(fitted.recipe)), encoding="utf-8")
         write_json(staging / SCORES, scores)
         model_card(scores).save(staging / CARD)

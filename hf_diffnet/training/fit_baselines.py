@@ -1,6 +1,5 @@
 """Training the UW system and its parts."""
 
-import json
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -24,7 +23,7 @@ from ..data.examples import Story
 from ..data.overlap import all_keys, fingerprint, hold_out
 from ..data.sources import describe_data, load_corpus
 from ..errors import DataError
-from ..hub.folder import TRAINED_ON
+from ..hub.folder import read_trained_on
 from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..modeling.words_diffnet import UNKNOWN_WORD
 from ..systems.base import warn_of_cuts
@@ -85,8 +84,7 @@ def _language_system(recipe: LanguageModelRecipe, job: Job) -> tuple[LanguageMod
     else:
         with opening(recipe.language_model):
             model, details = load_language_model(recipe.language_model).to(job.accelerator.device), {}
-        record = Path(recipe.language_model) / TRAINED_ON
-        seen = frozenset(json.loads(record.read_text(encoding="utf-8")) if record.is_file() else ())
+        seen = read_trained_on(Path(recipe.language_model))
     system = LanguageModelSystem(recipe.system, model)
     system.trained_on, system.cache = seen, cached(checksum(model.parameters()))
     return system, details
