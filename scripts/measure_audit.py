@@ -1,6 +1,6 @@
 """Measure the audit on the Story Cloze Test, and write results/audit/*.json. Needs HF_DIFFNET_DATA.
 
-python scripts/measure_audit.py [findings] [hard_rows] [planted_word] [shuffled_answers]
+python scripts/measure_audit.py [findings] [hard_rows] [planted_word] [shuffled_answers] [picture]
 """
 
 import argparse
@@ -98,8 +98,15 @@ def shuffled_answers() -> dict[str, Any]:
     return {"data": "v1.0:val", "trials": [_shuffle_trial(data, train, rng) for data, train in cases]}
 
 
+def picture() -> dict[str, Any]:
+    """The figures of the report that the README shows."""
+    model = "cross-encoder/nli-deberta-v3-base"
+    report = audit("sample:test", train="sample:train", model=model).to_dict()
+    return {"data": "sample:test", "train": "sample:train", "model": model, "report": report}
+
+
 MEASUREMENTS: dict[str, Callable[[], dict[str, Any]]] = {
-    measure.__name__: measure for measure in (findings, hard_rows, planted_word, shuffled_answers)
+    measure.__name__: measure for measure in (findings, hard_rows, planted_word, shuffled_answers, picture)
 }
 
 
