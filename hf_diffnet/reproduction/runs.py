@@ -1,7 +1,6 @@
 """Training and scoring the rows of a table, skipping what is finished."""
 
 import hashlib
-import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,8 +23,6 @@ from ..training.run import train
 from ..training.settings import LSTM, Recipe
 from .records import Record, matching, pack, run_name, save_record
 from .tables import ROWS, Row
-
-logger = logging.getLogger(__name__)
 
 FOLDS = 5
 # The ways of running a row, which are also the folders of their records.

@@ -18,7 +18,7 @@ from ..systems.base import warn_of_cuts
 from .fit_diffnet import fit_diffnet
 from .job import Fitted, Job
 from .recipe import is_local, publishable, to_yaml
-from .settings import DiffNetRecipe, Recipe
+from .settings import LSTM, DiffNetRecipe, Recipe
 
 if TYPE_CHECKING:
     from .run import Splits
@@ -56,7 +56,7 @@ def score_run(fitted: Fitted, job: Job, splits: "Splits", started: float) -> dic
     return {
         "format_version": FOLDER_FORMAT,
         "recipe": publishable(fitted.recipe),
-        "base_model": base if base and base != "lstm" and not is_local(base) else None,
+        "base_model": base if base and base != LSTM and not is_local(base) else None,
         "continued": job.start is not None,
         "data": splits.description,
         "trained_rows": len(splits.train),
