@@ -20,10 +20,22 @@ def _nltk() -> tuple[Any, Any]:
     return NLTKWordTokenizer(), PorterStemmer()
 
 
+def _sentence_words(sentence: str) -> tuple[str, ...]:
+    # NLTK writes double quotes in a form that GloVe lacks.
+    return tuple('"' if word in ("``", "''") else word for word in _nltk()[0].tokenize(sentence))
+
+
+# The tokenizer is slow, and seeds, folds and probes all meet the same sentences again.
+_remembered_words = lru_cache(maxsize=2**15)(_sentence_words)
+_LONGEST_REMEMBERED = 200
+
+
 def split_words(text: str) -> list[str]:
-    # NLTK splits off only the last full stop of its input, and writes double quotes in a form that GloVe lacks.
-    sentences = _SENTENCE_END.split(text.translate(_PLAIN_QUOTES))
-    return ['"' if word in ("``", "''") else word for sentence in sentences for word in _nltk()[0].tokenize(sentence)]
+    words: list[str] = []
+    # NLTK splits off only the last full stop of its input.
+    for sentence in _SENTENCE_END.split(text.translate(_PLAIN_QUOTES)):
+        words += (_remembered_words if len(sentence) <= _LONGEST_REMEMBERED else _sentence_words)(sentence)
+    return words
 
 
 @lru_cache(maxsize=100_000)

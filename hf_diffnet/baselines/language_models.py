@@ -102,8 +102,11 @@ class LSTMLanguageModel(LanguageModel):
         self.dropout = nn.Dropout(dropout)
         self.output = nn.Linear(size, len(words))
 
+    def look_up(self, words: Sequence[str]) -> list[int]:
+        return [self.word_ids.get(word, self.word_ids[UNKNOWN_WORD]) for word in words]
+
     def token_ids(self, text: str, follows_text: bool = False) -> list[int]:
-        return [self.word_ids.get(word, self.word_ids[UNKNOWN_WORD]) for word in lower_words([text])]
+        return self.look_up(lower_words([text]))
 
     def last_logits(self, ids: Tensor, count: int) -> Tensor:
         with torch.autocast("cpu", enabled=False):

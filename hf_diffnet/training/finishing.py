@@ -3,7 +3,7 @@
 import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from scipy.special import softmax
 
@@ -20,9 +20,6 @@ from .job import Fitted, Job
 from .recipe import is_local, publishable, to_yaml
 from .settings import LSTM, DiffNetRecipe, Recipe
 
-if TYPE_CHECKING:
-    from .run import Splits
-
 
 def fit_system(recipe: Recipe, job: Job) -> Fitted:
     if isinstance(recipe, DiffNetRecipe):
@@ -34,9 +31,9 @@ def fit_system(recipe: Recipe, job: Job) -> Fitted:
     return fit_baseline(recipe, job)
 
 
-def score_run(fitted: Fitted, job: Job, splits: "Splits", started: float) -> dict[str, Any]:
+def score_run(fitted: Fitted, job: Job, started: float) -> dict[str, Any]:
     """The contents of `scores.json`. It holds no local path, since it is published with the model."""
-    system, accelerator = fitted.system, job.accelerator
+    system, accelerator, splits = fitted.system, job.accelerator, job.splits
     uses_labels = fitted.recipe.system not in ("lm", "pmi")
     fitted_on = system.trained_on | (all_keys(splits.train) if uses_labels else set())
     system.trained_on |= all_keys(splits.given_for_training) if uses_labels else set()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from tqdm.auto import tqdm
 
 from ..baselines.language_models import (
     START,
@@ -32,17 +33,20 @@ from .feature_cache import cached
 from .job import Fitted, Job, checksum
 from .loop import Task, Validation
 from .settings import LSTM, LanguageModelRecipe, Recipe, StyleRecipe
+from .splits import Splits
 
 
 def _fit_lstm(recipe: LanguageModelRecipe, job: Job, corpus: Sequence[Story]) -> tuple[LanguageModel, dict[str, Any]]:
     kept, held = hold_out(corpus, recipe.corpus_validation_fraction, recipe.split_seed)
-    counts = Counter(word for row in kept for word in lower_words(row["story"]))
+    texts = [
+        [lower_words([" ".join(row["story"])]) for row in tqdm(rows, desc="Words", leave=False, delay=2)]
+        for rows in (kept, held)
+    ]
+    counts = Counter(word for words in texts[0] for word in words)
     common = sorted(word for word, count in counts.items() if count >= recipe.min_count)
     torch.manual_seed(recipe.seed)
     model = LSTMLanguageModel(list(dict.fromkeys([START, UNKNOWN_WORD, *common])), recipe.lstm_size, recipe.dropout)
-    stories, held_out = (
-        [[model.start_id, *model.token_ids(" ".join(row["story"]))] for row in rows] for rows in (kept, held)
-    )
+    stories, held_out = ([[model.start_id, *model.look_up(words)] for words in part] for part in texts)
     if (longest := max(map(len, stories + held_out))) > model.max_length:
         raise DataError(f"A story in {recipe.corpus} has {longest - 1:,} words. The limit is {model.max_length - 1:,}.")
 
@@ -90,33 +94,38 @@ def _language_system(recipe: LanguageModelRecipe, job: Job) -> tuple[LanguageMod
     return system, details
 
 
-def _fit_style(recipe: StyleRecipe, job: Job, language: LanguageModelSystem | None) -> tuple[StyleClassifier, Any]:
+def _fit_style(
+    recipe: StyleRecipe, splits: Splits, language: LanguageModelSystem | None
+) -> tuple[StyleClassifier, Any]:
     """Choose C on the held-out rows, then train on all the given ones. Also gives the held-out rows' logits."""
-    rows = job.train + job.validation
+    rows = splits.train + splits.validation
     extra = language.features(rows) if language else None
-    kept, held = (extra[: len(job.train)], extra[len(job.train) :]) if extra else (None, None)
-    c = choose_c(job.train, job.validation, recipe.c_values, kept, held) if job.validation else recipe.c_values[0]
-    classifier = StyleClassifier.fit(job.train, c=c, extra=kept)
-    logits = [row.tolist() for row in classifier.logits(job.validation, held)]
-    if len(job.given_for_training) > len(job.train):
+    kept, held = (extra[: len(splits.train)], extra[len(splits.train) :]) if extra else (None, None)
+    c = recipe.c_values[0]
+    if splits.validation:
+        c = choose_c(splits.train, splits.validation, recipe.c_values, kept, held)
+    classifier = StyleClassifier.fit(splits.train, c=c, extra=kept)
+    logits = [row.tolist() for row in classifier.logits(splits.validation, held)]
+    if len(splits.given_for_training) > len(splits.train):
         classifier = StyleClassifier.fit(rows, c=c, extra=extra)
     return classifier, logits
 
 
 def fit_baseline(recipe: Recipe, job: Job) -> Fitted:
+    splits = job.splits
     if isinstance(recipe, StyleRecipe):
         style_features("Ready.")  # a missing tagger shouldn't be found only after a language model's hours
     language, details = _language_system(recipe, job) if isinstance(recipe, LanguageModelRecipe) else (None, {})
     if not isinstance(recipe, StyleRecipe):
         assert language is not None
-        return Fitted(language, recipe, job.logits(language, job.validation), details)
-    classifier, logits = _fit_style(recipe, job, language)
+        return Fitted(language, recipe, job.logits(language, splits.validation), details)
+    classifier, logits = _fit_style(recipe, splits, language)
     if language:
         language.style = classifier
-        warn_of_cuts(language.rows_cut, len(job.train) + len(job.validation))
+        warn_of_cuts(language.rows_cut, len(splits.train) + len(splits.validation))
     return Fitted(
         language or classifier,
         recipe,
         logits,
-        details | {"c": classifier.c, "trained_rows": len(job.given_for_training)},
+        details | {"c": classifier.c, "trained_rows": len(splits.given_for_training)},
     )

@@ -26,14 +26,14 @@ def _starting_point(recipe: DiffNetRecipe, job: Job) -> tuple[DiffNetSystem, Dif
         raise ModelError("--from takes a Diff-Net model folder: not a baseline, an ensemble or an exported model.")
     torch.manual_seed(recipe.seed)
     if isinstance(recipe, BiLSTMRecipe):
-        return DiffNetSystem(new_bilstm(recipe, job.train)), recipe
+        return DiffNetSystem(new_bilstm(recipe, job.splits.train)), recipe
     assert isinstance(recipe, TransformerRecipe)
     return DiffNetSystem(new_transformer(recipe)), recipe
 
 
 def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
     system, recipe = _starting_point(recipe, job)
-    model, accelerator = system.model, job.accelerator
+    model, accelerator, splits = system.model, job.accelerator, job.splits
     make_trainable(model, recipe)
     pretrained = [
         w for name, w in model.named_parameters() if ".transformer." in name or ".vectors." in name or job.start
@@ -43,14 +43,14 @@ def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
     if frozen := getattr(model.encoder, "frozen", None):
         system.cache = cached(checksum(frozen.parameters()))
 
-    rows, held_out = system.encode(job.train), system.encode(job.validation)
+    rows, held_out = system.encode(splits.train), system.encode(splits.validation)
     warn_of_cuts(system.rows_cut, len(rows) + len(held_out))
-    labels = [row["label"] for row in job.validation]
-    width = max((len(row["endings"]) for row in job.validation), default=0)
+    labels = [row["label"] for row in splits.validation]
+    width = max((len(row["endings"]) for row in splits.validation), default=0)
 
     def collate(numbers: list[int]) -> dict[str, torch.Tensor]:
         return system.pad([rows[n] for n in numbers]) | {
-            "labels": torch.tensor([job.train[n]["label"] for n in numbers])
+            "labels": torch.tensor([splits.train[n]["label"] for n in numbers])
         }
 
     def validate() -> Validation:
@@ -59,8 +59,8 @@ def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
         return Validation(loss, float(credits(logits, labels).mean()) if loss == loss else None, logits)
 
     hashes = {
-        "training data": fingerprint(job.train),
-        "validation data": fingerprint(job.validation),
+        "training data": fingerprint(splits.train),
+        "validation data": fingerprint(splits.validation),
         "starting weights": weights,
     }
     progress = job.fit(

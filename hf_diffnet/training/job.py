@@ -16,14 +16,13 @@ from .checkpoints import Progress
 from .devices import score_across
 from .loop import Loop, Task
 from .settings import LoopRecipe, Recipe
+from .splits import Splits
 
 
 @dataclass
 class Job:
     accelerator: Accelerator
-    train: list[Example]
-    validation: list[Example]
-    given_for_training: list[Example]  # `train`, and the rows held out of it
+    splits: Splits
     options: ReadOptions | None
     checkpoints: Path
     resume: bool

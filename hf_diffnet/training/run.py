@@ -7,12 +7,11 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from ..data.examples import Example
-from ..data.overlap import fingerprint, hold_out
-from ..data.sources import ReadOptions, describe_data, input_files, load_examples
-from ..errors import DataError, TrainingError
+from ..data.sources import ReadOptions, input_files
+from ..errors import TrainingError
 from ..files import StrPath, refuse_overwriting_inputs
 from ..hub.folder import (
     CARD,
@@ -28,6 +27,7 @@ from ..systems.opening import is_out_of_memory
 from .continuing import inherit, starting_recipe
 from .recipe import load_recipe, publishable
 from .settings import Recipe
+from .splits import Splits, read_splits
 
 if TYPE_CHECKING:
     from accelerate import Accelerator
@@ -35,31 +35,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 CHECKPOINTS = "checkpoints"
-
-
-class Splits(NamedTuple):
-    train: list[Example]
-    validation: list[Example]
-    test: list[Example]
-    given_for_training: list[Example]  # with the rows held out of it, which chose the epoch
-    description: dict[str, Any]
-
-
-def _read_splits(recipe: Recipe, sources: dict[str, Any], options: ReadOptions | None) -> Splits:
-    rows = {
-        name: load_examples(data, options, answers="required") for name, data in sources.items() if data is not None
-    }
-    description = {
-        name: {**describe_data(sources[name]), "rows": len(split), "fingerprint": fingerprint(split)}
-        for name, split in rows.items()
-    }
-    given = kept = rows["train"]
-    held = rows.get("validation", [])
-    if not held and recipe.validation_fraction:
-        kept, held = hold_out(given, recipe.validation_fraction, recipe.split_seed)
-        if not kept or not held:
-            raise DataError("There are too few different stories to hold some out. Use --set validation_fraction=0.")
-    return Splits(kept, held, rows.get("test", []), given, description)
 
 
 def _finished_run(folder: Path, recipe: Recipe, splits: Splits) -> dict[str, Any] | None:
@@ -113,7 +88,7 @@ def train(
     if start_from is not None:
         resolved = inherit(resolved, start_from)
     sources = {"train": train, "validation": validation, "test": test}
-    splits = _read_splits(resolved, sources, options)
+    splits = read_splits(resolved, sources, options)
     if perturb:
         splits = splits._replace(
             train=perturb(splits.train), validation=perturb(splits.validation), test=perturb(splits.test)
@@ -167,20 +142,11 @@ def _fit(
     if accelerator.is_main_process and not resume:
         clear_checkpoints(folder / CHECKPOINTS)
     accelerator.init_trackers("logs", {key: str(value) for key, value in asdict(recipe).items()})
-    job = Job(
-        accelerator,
-        splits.train,
-        splits.validation,
-        splits.given_for_training,
-        options,
-        folder / CHECKPOINTS,
-        resume,
-        start,
-    )
+    job = Job(accelerator, splits, options, folder / CHECKPOINTS, resume, start)
     try:
         with warnings.catch_warnings(action=None if accelerator.is_main_process else "ignore"):
             fitted = fit_system(recipe, job)
-            scores = score_run(fitted, job, splits, started)
+            scores = score_run(fitted, job, started)
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
