@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="change each recipe that has KEY"
     )
+    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="runs at a time, which share the cores")
     parser.add_argument("--retrain-probes", action="store_true", help="train on the changed stories too")
     parser.add_argument(
         "--dry-run", action="store_true", help="train nothing: show what is finished, and the time left"
@@ -37,5 +38,6 @@ def run(arguments: argparse.Namespace) -> None:
         retrain_probes=arguments.retrain_probes,
         options=ReadOptions(data_dir=arguments.data_dir),
         dry_run=arguments.dry_run,
+        jobs=arguments.jobs,
     )
     print("\n".join(map(json.dumps, summaries)) if arguments.json else "\n\n".join(map(to_markdown, summaries)))

@@ -14,6 +14,7 @@ from ..hub.folder import claim
 from ..training.recipe import keys_of, load_recipe
 from .records import Record
 from .runs import CROSS_VALIDATION, PROBED, RETRAINED, TEST, Run, Runner
+from .scheduling import MAX_JOBS, perform_all
 from .summary import summarise_table
 from .tables import PROBES, ROWS, TABLES
 
@@ -50,10 +51,16 @@ def reproduce(
     retrain_probes: bool = False,
     options: ReadOptions | None = None,
     dry_run: bool = False,
+    jobs: int = 1,
 ) -> list[dict[str, Any]]:
-    """Each table's summary. `dry_run` trains nothing, and sums up the runs that are finished."""
+    """Each table's summary. `dry_run` trains nothing, and sums up the runs that are finished.
+
+    `jobs` runs go on at once, each in a process with its share of the cores.
+    """
     if not 1 <= seeds <= 1000:
         raise DiffNetError(f"--seeds must be from 1 to 1000, not {seeds}.")
+    if not 1 <= jobs <= MAX_JOBS:
+        raise DiffNetError(f"--jobs must be from 1 to {MAX_JOBS}, not {jobs}.")
     chosen = _chosen(tables, rows, changes or {})
     runner = Runner(Path(output_dir), changes or {}, options)
 
@@ -83,9 +90,7 @@ def reproduce(
     )
     if not dry_run:
         with claim(Path(output_dir)):
-            for number, run in enumerate(missing, start=1):
-                logger.info(f"Run {number} of {len(missing)}: {run.place.as_posix()}, seed {run.seed}")
-                runner.perform(run)
+            perform_all(runner, missing, jobs)
     return [
         summarise_table(table, names, partial(records, table), retrain_probes)
         for table, names in chosen.items()

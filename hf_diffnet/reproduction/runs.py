@@ -37,6 +37,15 @@ def recipe_of(row: Row, seed: int, changes: Mapping[str, Any]) -> Recipe:
     return load_recipe(row.recipe, **{**{k: v for k, v in changes.items() if k in known}, **row.changes, "seed": seed})
 
 
+def _two_core_minutes(record: Record, key: str) -> float:
+    return record[key] / (120 if record["hardware"].get("threads") == 1 else 60)
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 @dataclass(frozen=True)
 class Run:
     protocol: str
@@ -53,7 +62,7 @@ class Runner:
     def __init__(self, folder: Path, changes: Mapping[str, Any], options: ReadOptions | None) -> None:
         self.folder, self.changes, self.options = folder, changes, options
         self._splits: dict[str, list[Example]] = {}
-        self._digests: dict[Path, str] = {}
+        self._digests: dict[str | Path, str] = {}
 
     def _rows(self, name: str) -> list[Example]:
         if name not in self._splits:
@@ -68,11 +77,11 @@ class Runner:
     def _probed_test(self) -> dict[str, list[Example]]:
         return probe_examples(self._rows("v1.0:test"))
 
-    def _digest(self, path: Path) -> str:
-        if path not in self._digests:
-            with path.open("rb") as file:
-                self._digests[path] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-        return self._digests[path]
+    def _digest(self, source: str | Path) -> str:
+        """The hash of a named split's rows, or of a file."""
+        if source not in self._digests:
+            self._digests[source] = _file_hash(source) if isinstance(source, Path) else fingerprint(self._rows(source))
+        return self._digests[source][:16]
 
     def identity(self, run: Run) -> dict[str, Any]:
         """The settings and the contents of the inputs: what must be the same for a finished run to stand."""
@@ -84,9 +93,7 @@ class Runner:
         else:
             values.pop("corpus", None)
         names = ["v1.5:val", "v1.5:test"] if run.protocol == CROSS_VALIDATION else ["v1.0:val", "v1.0:test"]
-        return values | {
-            "inputs": [fingerprint(self._rows(name))[:16] for name in names] + list(map(self._digest, files))
-        }
+        return values | {"inputs": [*map(self._digest, names), *map(self._digest, files)]}
 
     def finished(self, run: Run) -> Record | None:
         return next(iter(matching(self.folder / "runs" / run.place, self.identity(run))), None)
@@ -146,7 +153,9 @@ class Runner:
         timed = matching(self.folder / "runs" / TEST / run.row.name, {})
         training, scoring = 0.85 * run.row.minutes, 0.15 * run.row.minutes
         if timed:
-            training, scoring = (min(r[key] for r in timed) / 60 for key in ("seconds", "scoring_seconds"))
+            training, scoring = (
+                min(_two_core_minutes(r, key) for r in timed) for key in ("seconds", "scoring_seconds")
+            )
         if run.protocol == CROSS_VALIDATION:
             return 0.7 * training * (FOLDS + (run.seed == 0)) + 2 * scoring
         return scoring if run.protocol == PROBED else training + scoring

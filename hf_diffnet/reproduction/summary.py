@@ -25,7 +25,13 @@ def _credits(name: str, probe: str, records: Records) -> np.ndarray | None:
     return earned(np.array([[vote([[p, 1 - p] for p in story])[0] for story in runs.T]]).round(9) if members else runs)
 
 
-def _line(name: str, probe: str, published: float | None, against: tuple[str, str] | None, records: Records) -> Line:
+def _changes(probed: Sequence[Record], whole: Sequence[Record]) -> list[np.ndarray]:
+    """What a probe did to each story's credit, for each seed that has been scored both with and without it."""
+    before, after = ({r["identity"]["seed"]: earned(right_probabilities(r)) for r in side} for side in (whole, probed))
+    return [after[seed] - before[seed] for seed in after if seed in before]
+
+
+def _line(name: str, probe: str, published: float | None, against: str | None, records: Records) -> Line:
     line: Line = {"row": name, "published": published, "seeds": len(records(ROWS[name].ensemble_of or name, probe))}
     if (own := _credits(name, probe, records)) is None:
         return line | {"mean": None}
@@ -33,11 +39,11 @@ def _line(name: str, probe: str, published: float | None, against: tuple[str, st
     low, high = wilson_interval(float(own.mean(0).sum()), own.shape[1])
     line |= {"mean": float(means.mean()), "ci_low": low, "ci_high": high}
     line["spread"] = float(means.std(ddof=1)) if len(means) > 1 else None
-    if against and (other := _credits(*against, records)) is not None:
-        # A probe's two sides come from the same seeds, so it is each seed's own change that is resampled.
-        same_seeds = against[0] == name and own.shape == other.shape
-        line["comparison"] = compare(own - other, np.zeros(own.shape[1])) if same_seeds else compare(own, other)
-        line["against"] = against[0] if against[0] != name else probe_title(against[1]).lower()
+    if probe != FULL:
+        if changes := _changes(records(name, probe), records(name, FULL)):
+            line |= {"comparison": compare(changes, np.zeros(own.shape[1])), "against": probe_title(FULL).lower()}
+    elif against and (other := _credits(against, FULL, records)) is not None:
+        line |= {"comparison": compare(own, other), "against": against}
     return line
 
 
@@ -47,13 +53,10 @@ def summarise_table(table: str, names: Sequence[str], records: Records, retraine
     for name in names:
         row = ROWS[name]
         if table != "probes":
-            against = (row.against, FULL) if row.against else None
-            lines.append(_line(name, FULL, TABLES[table][name], against, records) | {"title": row.title})
+            lines.append(_line(name, FULL, TABLES[table][name], row.against, records) | {"title": row.title})
             continue
         for probe in PROBES if records(name, FULL) else [FULL]:
-            line = _line(
-                name, probe, PUBLISHED_PROBES.get(name, {}).get(probe), None if probe == FULL else (name, FULL), records
-            )
+            line = _line(name, probe, PUBLISHED_PROBES.get(name, {}).get(probe), None, records)
             lines.append(line | {"probe": probe, "title": f"{row.title}: {probe_title(probe).lower()}"})
     compared = [line for line in lines if "comparison" in line]
     for line, comparison in zip(compared, correct_together([line["comparison"] for line in compared]), strict=True):

@@ -8,7 +8,10 @@ import pytest
 from tiny_models import TEST, TRAIN
 
 from hf_diffnet import evaluate_model
-from hf_diffnet.reproduction.runs import recipe_of
+from hf_diffnet.reproduction.reproduce import run_of
+from hf_diffnet.reproduction.runs import Runner, recipe_of
+from hf_diffnet.reproduction.scheduling import chains
+from hf_diffnet.reproduction.summary import summarise_table
 from hf_diffnet.reproduction.tables import ROWS
 from hf_diffnet.training.cross_validation import cross_validate
 
@@ -93,6 +96,41 @@ def test_probes_say_whether_they_retrain(reproduce, tmp_path, flags, models, lab
     table, _ = reproduce("probes", "--rows", "bilstm", "--seeds", 1, *flags)
     assert label in table and "no story" in table and "75.9" in table and "not run" not in table
     assert len(list((tmp_path / "out").rglob("model.safetensors"))) == models
+
+
+def test_a_probe_is_compared_with_the_same_seed_on_the_whole_story():
+    def records(name, probe):
+        runs = {0: "900 900 900 100", 1: "100 100 100 100"} if probe == "full" else {0: "900 900 100 100"}
+        return [{"identity": {"seed": seed}, "right_thousandths": scores} for seed, scores in runs.items()]
+
+    whole, probed, *_ = summarise_table("probes", ["bilstm"], records)["rows"]
+    assert (whole["mean"], probed["mean"], probed["comparison"]["difference"]) == (0.375, 0.5, -0.25)
+
+
+def test_two_jobs_give_the_table_of_one(reproduce, tmp_path):
+    words = ["ablations", "--rows", "bilstm", "tanh", "--seeds", 2, "--json"]
+    together, error = reproduce(*words, "--jobs", 2)
+    assert "Finished 4 of 4" in error
+    shutil.rmtree(tmp_path / "out")
+    assert together == reproduce(*words)[0]
+
+
+def test_runs_that_share_a_model_or_its_outputs_stay_in_one_job(tmp_path):
+    names = ["tanh", "lm", "pmi", "bilstm-bert", "lm-gpt2", "style-lm-gpt2", "fast"]
+    runs = [run_of("overall", name, seed) for seed in (0, 1) for name in names]
+    runs += [run_of("probes", "fast", 0, "reversed"), run_of("v1.5", "fast", 0)]
+    found = chains(Runner(tmp_path, {}, None), runs)
+    assert sorted(" ".join(f"{run.row.name}:{run.seed}" for run in chain) for chain in found) == [
+        "bilstm-bert:0 bilstm-bert:1",
+        "fast:0",
+        "fast:0 fast:0",
+        "fast:1",
+        "lm-gpt2:0 style-lm-gpt2:0 lm-gpt2:1 style-lm-gpt2:1",
+        "lm:0 pmi:0",
+        "lm:1 pmi:1",
+        "tanh:0",
+        "tanh:1",
+    ]
 
 
 def test_pmi_reuses_the_lstm_of_lm(reproduce, tmp_path):
