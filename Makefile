@@ -26,7 +26,7 @@ lint: install
 test: lint
 	$(BIN)/pytest
 
-# Rewrites the tables in README.md and docs/ from results/.
+# Rewrites the tables, the plot and the model cards from results/.
 docs: install
 	$(BIN)/python scripts/update_docs.py
 

@@ -31,6 +31,7 @@ setup(
         "filelock>=3.12",
         "huggingface-hub>=2.8",
         "jinja2>=3.1",
+        "joblib>=1.4",
         "markupsafe>=2",
         "nltk>=3.9",
         "numpy>=1.26",
@@ -46,7 +47,7 @@ setup(
     ],
     extras_require={
         "onnx": ONNX,
-        "dev": [*ONNX, "build", "hypothesis", "mypy", "pytest", "ruff", "tensorboard", "types-PyYAML"],
+        "dev": [*ONNX, "build", "hypothesis", "matplotlib", "mypy", "pytest", "ruff", "tensorboard", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["hf-diffnet = hf_diffnet.cli.main:main"]},
 )

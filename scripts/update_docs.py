@@ -1,4 +1,4 @@
-"""Rewrite model_cards/, and each `<!-- generated: NAME -->` block of the README and docs/, from results/.
+"""Rewrite model_cards/, the plot, and each `<!-- generated: NAME -->` block of the README and docs/, from results/.
 
 `--check` only compares.
 """
@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import Any
+
+from plot_recipes import plot
 
 from hf_diffnet.analysis.probes import FULL
 from hf_diffnet.files import write_text
@@ -46,6 +48,29 @@ def published(name: str) -> str:
     return to_markdown(summarise_table(name, list(TABLES[name]), partial(records, name)))
 
 
+def minutes(name: str, key: str = "seconds") -> float | None:
+    """The mean over a row's runs that had both cores. The others ran side by side, under `--jobs`."""
+    timed = [
+        run[key] / 60 for run in records("recipes", name) if run["hardware"]["threads"] == run["hardware"]["cores"]
+    ]
+    return mean(timed) if timed else None
+
+
+def accuracy_against_time() -> str:
+    return plot(
+        {
+            name: (timed, [100 * run["test"]["accuracy"] for run in records("recipes", name)])
+            for name in recipe_names()
+            if (timed := minutes(name))
+        }
+    )
+
+
+def card(run: Record) -> str:
+    """A run that reused another's LSTM names that folder. Its card names the recipe that trains the LSTM anew."""
+    return str(model_card(run | {"recipe": {key: run["identity"].get(key, old) for key, old in run["recipe"].items()}}))
+
+
 def recipes(*names: str) -> str:
     lines = []
     for name in names:
@@ -53,14 +78,15 @@ def recipes(*names: str) -> str:
         (line,) = summarise_table(home, [name], partial(records, home))["rows"]
         ours = "not run" if line["mean"] is None else f"{100 * line['mean']:.1f}"
         ours += f" ± {100 * line['spread']:.1f}" if line.get("spread") else ""
-        lines.append([f"`{line['row']}`", ours, line["seeds"] or "", line["published"] or ""])
-    return table(["Recipe", "Accuracy, %", "Seeds", "Published"], lines)
+        timed = f"{taken:.1f}" if (taken := minutes(name)) else ""
+        lines.append([f"`{line['row']}`", ours, line["seeds"] or "", timed, line["published"] or ""])
+    return table(["Recipe", "Accuracy, %", "Seeds", "Minutes to train", "Published"], lines)
 
 
 def costs(*names: str) -> str:
     def line(name: str, runs: list[Record]) -> list[str]:
-        minutes = [f"{mean(run[key] for run in runs) / 60:.1f}" for key in ("seconds", "scoring_seconds")]
-        return [f"`{name}`", *minutes, f"{mean(run['test']['calibration_error'] for run in runs):.1%}"]
+        times = [f"{minutes(name, key):.1f}" for key in ("seconds", "scoring_seconds")]
+        return [f"`{name}`", *times, f"{mean(run['test']['calibration_error'] for run in runs):.1%}"]
 
     header = ["Recipe", "Minutes to train", "Minutes to score test", "Calibration error"]
     return table(header, [line(name, records("recipes", name)) for name in names])
@@ -156,7 +182,8 @@ def regenerate(text: str) -> str:
 if __name__ == "__main__":
     pages = {page: regenerate(page.read_text("utf-8")) for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
     for name in recipe_names():
-        pages |= {ROOT / f"model_cards/{name}.md": str(model_card(run)) for run in records("recipes", name)[:1]}
+        pages |= {ROOT / f"model_cards/{name}.md": card(run) for run in records("recipes", name)[:1]}
+    pages[ROOT / "docs/images/recipes.svg"] = accuracy_against_time()
     for page, new in pages.items():
         if not page.exists() or new != page.read_text("utf-8"):
             if "--check" in sys.argv:

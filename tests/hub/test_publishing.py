@@ -121,6 +121,10 @@ def test_a_card_has_a_usage_example_that_runs_and_no_local_path(tiny, kind, caps
     assert str(tiny.root) not in text and "cui2020" in text and "schwartz2017" in text and "odel-written" in text
 
 
+def test_a_language_models_card_names_its_corpus(tiny):
+    assert "\n- corpus: sample:train, 120 stories. " in (tiny.trained("lm") / "README.md").read_text()
+
+
 def test_a_cards_metadata_holds_the_results_with_their_interval(tiny):
     data, test = (
         ModelCard.load(tiny.trained() / "README.md").data,
