@@ -7,7 +7,6 @@ import numpy as np
 
 from ..data.examples import Example
 from ..systems.base import System
-from ..systems.caching import Cache, uncached
 from .language_models import LanguageModel, load_language_model
 from .style import StyleClassifier
 
@@ -17,7 +16,9 @@ _COLUMNS = {"lm": 0, "pmi": 2}
 class LanguageModelSystem(System):
     def __init__(self, kind: str, language_model: LanguageModel, style: StyleClassifier | None = None) -> None:
         self.kind, self.language_model, self.style = kind, language_model, style
-        self.cache: Cache = uncached
+
+    def frozen_model(self) -> LanguageModel:
+        return self.language_model
 
     def features(self, examples: Sequence[Example]) -> list[np.ndarray]:
         features, cut = self.language_model.features(examples, self.cache)

@@ -18,6 +18,7 @@ from ..errors import DataError
 from ..hub.folder import MANIFEST
 from ..systems.base import System
 from ..systems.loading import load_model
+from ..training.feature_cache import keep_features
 from ..training.recipe import keys_of, load_recipe, publishable
 from ..training.run import train
 from ..training.settings import LSTM, Recipe
@@ -110,7 +111,9 @@ class Runner:
         folder = self._model_folder(run) / part
         perturb = None if run.probe == FULL else lambda rows: probe_examples(rows)[run.probe] if rows else rows
         scores = train(recipe, train=data, output_dir=folder, resume=True, options=self.options, perturb=perturb)
-        return load_model(folder), scores
+        system = load_model(folder)
+        keep_features(system)
+        return system, scores
 
     def _on_test(self, run: Run) -> Record:
         system, scores = self._train(Run(TEST, run.row, run.seed) if run.protocol == PROBED else run, "v1.0:val")

@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from ..analysis.statistics import winners
 from ..data.examples import UNKNOWN, Example
+from .caching import Cache, uncached
 
 # Rows scored at a time: enough to group them by length, few enough that memory stays flat.
 CHUNK_ROWS = 512
@@ -41,6 +42,12 @@ class System(ABC):
     trained_on: frozenset[str] = frozenset()
     #: How many rows it has had to cut so far, because they were too long.
     rows_cut: int = 0
+    #: Where the outputs of `frozen_model` are kept between runs, if anywhere.
+    cache: Cache = staticmethod(uncached)
+
+    def frozen_model(self) -> Any:
+        """The network whose outputs depend on no label and no seed, or None."""
+        return None
 
     @abstractmethod
     def logits(self, examples: Sequence[Example]) -> Sequence[Sequence[float] | np.ndarray]:

@@ -13,7 +13,6 @@ from ..modeling.modeling_diffnet import DiffNetForStoryCloze
 from ..modeling.processing_diffnet import DiffNetProcessor, Row
 from .base import System
 from .batching import batch_tokens, in_batches
-from .caching import Cache, uncached
 
 TPU_BATCH_ROWS = 32
 _TRANSFORMER_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
@@ -55,7 +54,9 @@ class DiffNetSystem(ProcessorSystem):
             raise ModelError(f"{model.name_or_path or 'The model'} is incomplete: it has no processor_config.json.")
         self.model, self.processor = model, model.processor
         self.trained_on = model.trained_on
-        self.cache: Cache = uncached
+
+    def frozen_model(self) -> Any:
+        return getattr(self.model.encoder, "frozen", None)
 
     def save(self, folder: Path) -> None:
         self.model.trained_on = self.trained_on
@@ -63,7 +64,7 @@ class DiffNetSystem(ProcessorSystem):
 
     def encode(self, examples: Sequence[Example]) -> list[Row]:
         rows = super().encode(examples)
-        if getattr(self.model.encoder, "frozen", None):
+        if self.frozen_model():
             inputs = [{name: row.pop(name) for name in (*_TRANSFORMER_INPUTS, "segment_ids")} for row in rows]
             for row, features in zip(rows, self.cache(self._frozen_features, inputs), strict=True):
                 row["frozen_features"] = features

@@ -14,7 +14,9 @@ from safetensors.numpy import load_file, save_file
 from tqdm.auto import tqdm
 
 from ..files import atomic_path
+from ..systems.base import System
 from ..systems.caching import Cache
+from .job import checksum
 
 # Rows in one file: what a kill can cost.
 PIECE_ROWS = 256
@@ -39,3 +41,9 @@ def cached(weights: str) -> Cache:
         return outputs
 
     return look_up
+
+
+def keep_features(system: System) -> None:
+    """From now on, the outputs of the system's frozen BERT or language model, if it has one, go through the cache."""
+    if (frozen := system.frozen_model()) is not None:
+        system.cache = cached(checksum(frozen.parameters()))

@@ -29,8 +29,8 @@ from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..modeling.words_diffnet import UNKNOWN_WORD
 from ..systems.base import warn_of_cuts
 from ..systems.opening import opening
-from .feature_cache import cached
-from .job import Fitted, Job, checksum
+from .feature_cache import keep_features
+from .job import Fitted, Job
 from .loop import Task, Validation
 from .settings import LSTM, LanguageModelRecipe, Recipe, StyleRecipe
 from .splits import Splits
@@ -90,7 +90,8 @@ def _language_system(recipe: LanguageModelRecipe, job: Job) -> tuple[LanguageMod
             model, details = load_language_model(recipe.language_model).to(job.accelerator.device), {}
         seen = read_trained_on(Path(recipe.language_model))
     system = LanguageModelSystem(recipe.system, model)
-    system.trained_on, system.cache = seen, cached(checksum(model.parameters()))
+    system.trained_on = seen
+    keep_features(system)
     return system, details
 
 

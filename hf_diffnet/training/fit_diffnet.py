@@ -12,7 +12,7 @@ from ..errors import ModelError
 from ..systems.base import warn_of_cuts
 from ..systems.diffnet import DiffNetSystem, row_size
 from .devices import score_across
-from .feature_cache import cached
+from .feature_cache import keep_features
 from .job import Fitted, Job, checksum
 from .loop import Task, Validation
 from .networks import adopt, make_trainable, new_bilstm, new_transformer
@@ -40,8 +40,7 @@ def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
     ]
     weights = checksum([*pretrained, *(b for name, b in model.named_buffers() if name.endswith(".fixed"))])
     model.to(accelerator.device)
-    if frozen := getattr(model.encoder, "frozen", None):
-        system.cache = cached(checksum(frozen.parameters()))
+    keep_features(system)
 
     rows, held_out = system.encode(splits.train), system.encode(splits.validation)
     warn_of_cuts(system.rows_cut, len(rows) + len(held_out))

@@ -8,6 +8,7 @@ import pytest
 from tiny_models import TEST, TRAIN
 
 from hf_diffnet import evaluate_model
+from hf_diffnet.modeling.transformer_diffnet import TransformerEncoder
 from hf_diffnet.reproduction.reproduce import run_of
 from hf_diffnet.reproduction.runs import Runner, recipe_of
 from hf_diffnet.reproduction.scheduling import chains
@@ -131,6 +132,14 @@ def test_runs_that_share_a_model_or_its_outputs_stay_in_one_job(tmp_path):
         "tanh:0",
         "tanh:1",
     ]
+
+
+def test_a_second_seed_runs_the_frozen_bert_on_no_story_of_either_split(reproduce, tiny, monkeypatch):
+    small = [f"vectors={tiny.vectors()}", f"encoder={tiny.encoder('bert')}"]
+    reproduce("overall", "--rows", "bilstm-bert", "--seeds", 1, small=small)
+    monkeypatch.delattr(TransformerEncoder, "mean_state")
+    (row,), _ = reproduce("overall", "--rows", "bilstm-bert", "--seeds", 2, "--json", small=small)
+    assert row["seeds"] == 2
 
 
 def test_pmi_reuses_the_lstm_of_lm(reproduce, tmp_path):
