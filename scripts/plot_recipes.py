@@ -7,22 +7,19 @@ from statistics import mean, stdev
 import matplotlib
 from matplotlib.figure import Figure
 
-from hf_diffnet.reproduction.tables import TABLES
-
 PUBLISHED = {
     "TransBERT (Li et al. 2019)": 91.8,
-    "BERT-large and Diff-Net (Cui et al. 2020)": TABLES["overall"]["bert-large"],
-    "BiLSTM Diff-Net (Cui et al. 2020)": TABLES["overall"]["bilstm"],
-    "Style and LSTM (Schwartz et al. 2017)": TABLES["overall"]["style-lm"],
+    "BERT-large and Diff-Net (Cui et al. 2020)": 90.1,
+    "BiLSTM Diff-Net (Cui et al. 2020)": 77.8,
+    "Style and LSTM (Schwartz et al. 2017)": 75.2,
 }
-# Text stays text and ids are fixed, so that the same figures give the same file on every machine.
-_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "hf-diffnet", "font.size": 10}
 _TICKS = [0.1, 0.3, 1, 3, 10, 30, 100]
 
 
 def plot(recipes: Mapping[str, tuple[float, Sequence[float]]]) -> str:
     """An SVG, from each recipe's minutes and its seeds' accuracies in percent."""
-    with matplotlib.rc_context(_SETTINGS):
+    # Text stays text and ids are fixed, so that the same figures give the same file on every machine.
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "hf-diffnet"}):
         figure = Figure(figsize=(7, 4))
         axes = figure.add_axes((0.09, 0.13, 0.88, 0.84))
         for title, accuracy in PUBLISHED.items():

@@ -23,6 +23,7 @@ from hf_diffnet.reproduction.runs import recipe_of
 from hf_diffnet.reproduction.summary import summarise_table, to_markdown
 from hf_diffnet.reproduction.tables import ROWS, TABLES
 from hf_diffnet.training.recipe import publishable, recipe_names
+from hf_diffnet.training.settings import LSTM
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "results"
@@ -66,9 +67,11 @@ def accuracy_against_time() -> str:
     )
 
 
-def card(run: Record) -> str:
-    """A run that reused another's LSTM names that folder. Its card names the recipe that trains the LSTM anew."""
-    return str(model_card(run | {"recipe": {key: run["identity"].get(key, old) for key, old in run["recipe"].items()}}))
+def card(name: str, run: Record) -> str:
+    if source := ROWS[name].language_model_of:  # the run names that row's folder, which no reader has
+        (trained_lstm, *_) = records("uw", source)
+        run = run | {"recipe": run["recipe"] | {"language_model": LSTM}, "corpus": trained_lstm["corpus"]}
+    return str(model_card(run))
 
 
 def recipes(*names: str) -> str:
@@ -182,7 +185,7 @@ def regenerate(text: str) -> str:
 if __name__ == "__main__":
     pages = {page: regenerate(page.read_text("utf-8")) for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
     for name in recipe_names():
-        pages |= {ROOT / f"model_cards/{name}.md": card(run) for run in records("recipes", name)[:1]}
+        pages |= {ROOT / f"model_cards/{name}.md": card(name, run) for run in records("recipes", name)[:1]}
     pages[ROOT / "docs/images/recipes.svg"] = accuracy_against_time()
     for page, new in pages.items():
         if not page.exists() or new != page.read_text("utf-8"):
