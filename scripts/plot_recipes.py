@@ -3,15 +3,18 @@
 import io
 from collections.abc import Mapping, Sequence
 from statistics import mean, stdev
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
-PUBLISHED = {
+from hf_diffnet.reproduction.tables import TABLES
+
+PUBLISHED: dict[str, Any] = {
     "TransBERT (Li et al. 2019)": 91.8,
-    "BERT-large and Diff-Net (Cui et al. 2020)": 90.1,
-    "BiLSTM Diff-Net (Cui et al. 2020)": 77.8,
-    "Style and LSTM (Schwartz et al. 2017)": 75.2,
+    "BERT-large and Diff-Net (Cui et al. 2020)": TABLES["overall"]["bert-large"],
+    "BiLSTM Diff-Net (Cui et al. 2020)": TABLES["overall"]["bilstm"],
+    "Style and LSTM (Schwartz et al. 2017)": TABLES["overall"]["style-lm"],
 }
 _TICKS = [0.1, 0.3, 1, 3, 10, 30, 100]
 

@@ -18,7 +18,6 @@ from ..errors import DataError
 from ..hub.folder import MANIFEST
 from ..systems.base import System
 from ..systems.loading import load_model
-from ..training.feature_cache import keep_features
 from ..training.recipe import keys_of, load_recipe, publishable
 from ..training.run import train
 from ..training.settings import LSTM, Recipe
@@ -103,6 +102,8 @@ class Runner:
         return self.folder / "models" / run.place / run_name(self.identity(run))
 
     def _train(self, run: Run, data: Any, part: str = "") -> tuple[System, dict[str, Any]]:
+        from ..training.feature_cache import keep_features  # it needs torch, which a dry run doesn't
+
         recipe = recipe_of(run.row, run.seed, self.changes)
         if run.row.language_model_of:
             source = self._model_folder(replace(run, row=ROWS[run.row.language_model_of]))
