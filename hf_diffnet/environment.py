@@ -10,6 +10,8 @@ from typing import Any
 from . import __version__
 
 LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "huggingface-hub", "nltk", "scikit-learn", "numpy")
+# These change how fast a processor trains, so a timing says which were set.
+ALLOCATOR_VARIABLES = ("MALLOC_", "GLIBC_TUNABLES")
 
 
 def versions() -> dict[str, str]:
@@ -46,4 +48,5 @@ def peak_memory_gb() -> float | None:
 
 
 def describe_environment() -> dict[str, Any]:
-    return {"versions": versions(), "hardware": hardware()}
+    allocator = {name: value for name, value in os.environ.items() if name.startswith(ALLOCATOR_VARIABLES)}
+    return {"versions": versions(), "hardware": hardware() | ({"allocator": allocator} if allocator else {})}
