@@ -173,24 +173,29 @@ class DiffNetForStoryCloze(PreTrainedModel):
         frozen_features: Tensor | None = None,
         labels: Tensor | None = None,
         return_dict: bool | None = None,
+        teacher_scores: Tensor | None = None,
     ) -> Any:
         """Score a batch from `DiffNetProcessor`, which says what each tensor holds.
 
-        `labels` (stories,) counts from 0. A story labelled -100 adds nothing to the loss.
+        `labels` (stories,) counts from 0. A story labelled -100 adds nothing to the loss. `teacher_scores`
+        (stories, endings) are probabilities, which the cross-entropy then aims at in place of the labels.
         """
         inputs: dict[str, Any] = {name: value for name, value in locals().items() if name != "self"}
-        check_shapes(inputs, self.encoder.expected_shapes(inputs) | ({} if labels is None else {"labels": "stories"}))
+        expected = self.encoder.expected_shapes(inputs) | ({} if labels is None else {"labels": "stories"})
+        if teacher_scores is not None:
+            expected |= {"labels": "stories", "teacher_scores": "stories, endings"}
+        check_shapes(inputs, expected)
         mask = inputs["ending_mask"].bool()
         present = mask.any(-1)
         scores, outputs = self.head(self.encoder(inputs), mask)
         absent = torch.finfo(scores.dtype).min
-        output = DiffNetOutput(
-            loss=None if labels is None else self._loss(torch.where(present, scores, absent), outputs, present, labels),
-            logits=torch.where(present, scores / self.config.temperature, absent),
-        )
+        loss = None
+        if labels is not None:
+            loss = self._loss(torch.where(present, scores, absent), outputs, present, labels, teacher_scores)
+        output = DiffNetOutput(loss=loss, logits=torch.where(present, scores / self.config.temperature, absent))
         return output.to_tuple() if return_dict is False else output
 
-    def _loss(self, scores: Tensor, outputs: Tensor, present: Tensor, labels: Tensor) -> Tensor:
+    def _loss(self, scores: Tensor, outputs: Tensor, present: Tensor, labels: Tensor, teacher: Tensor | None) -> Tensor:
         """Equation 14, and the L2 term on the BiLSTM's word vectors."""
         counted = labels != IGNORED_LABEL
         if can_read_values(labels) and (wrong := counted & ((labels < 0) | (labels >= present.sum(-1)))).any():
@@ -199,7 +204,10 @@ class DiffNetForStoryCloze(PreTrainedModel):
                 f"labels[{row}] is {int(labels[row])}, and that story has {int(present[row].sum())} endings. "
                 "Labels count from 0."
             )
-        losses = functional.cross_entropy(scores, labels, ignore_index=IGNORED_LABEL, reduction="none")
+        if teacher is None:
+            losses = functional.cross_entropy(scores, labels, ignore_index=IGNORED_LABEL, reduction="none")
+        else:
+            losses = -(teacher * scores.log_softmax(-1).masked_fill(~present, 0)).sum(-1)
         if self.head.highway and self.config.cosine_loss_weight:
             losses = losses + self.config.cosine_loss_weight * cosine_loss(outputs, present)
         loss = (losses * counted).sum() / counted.sum().clamp_min(1)

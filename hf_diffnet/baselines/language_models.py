@@ -32,8 +32,8 @@ LSTM_SETTINGS, LSTM_WEIGHTS = "language_model.json", "language_model.safetensors
 Query = tuple[list[int], int]
 
 
-def lower_words(sentences: Sequence[str]) -> list[str]:
-    return [word.lower() for sentence in sentences for word in split_words(sentence)]
+def lower_words(text: str) -> list[str]:
+    return [word.lower() for word in split_words(text)]
 
 
 def padded(sequences: Sequence[Sequence[int]], filler: int = 0) -> Tensor:
@@ -106,7 +106,7 @@ class LSTMLanguageModel(LanguageModel):
         return [self.word_ids.get(word, self.word_ids[UNKNOWN_WORD]) for word in words]
 
     def token_ids(self, text: str, follows_text: bool = False) -> list[int]:
-        return self.look_up(lower_words([text]))
+        return self.look_up(lower_words(text))
 
     def last_logits(self, ids: Tensor, count: int) -> Tensor:
         with torch.autocast("cpu", enabled=False):

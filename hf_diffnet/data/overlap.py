@@ -55,6 +55,11 @@ def all_keys(rows: Iterable[Row]) -> frozenset[str]:
     return frozenset(key for row in rows for key in row_keys(row))
 
 
+def corpus_keys(stories: Sequence[Row]) -> frozenset[str]:
+    """A corpus story holds its own ending, so it also gives away an example that is the same story without it."""
+    return all_keys(stories) | all_keys({"story": row["story"][:-1]} for row in stories)
+
+
 def count_seen(rows: Iterable[Row], keys: AbstractSet[str]) -> int:
     return sum(any(key in keys for key in row_keys(row)) for row in rows)
 

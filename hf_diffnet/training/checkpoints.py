@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -13,11 +13,14 @@ from torch import Tensor
 
 from ..errors import TrainingError
 from ..files import sync
+from .recipe import with_defaults
 
 CHECKPOINT_FORMAT = 1
 _STATE = "state.json"
 
 Tensors = dict[str, Tensor]
+# The trainings that may come before a run's own. Each keeps its checkpoints in a subfolder of this name.
+Stage = Literal["teacher", "corpus"]
 
 
 @dataclass
@@ -47,6 +50,9 @@ def clear_checkpoints(folder: Path, keep: int = 0) -> None:
         shutil.rmtree(leftover)
     for checkpoint in list_checkpoints(folder)[: -keep or None]:
         discard(checkpoint)
+    for stage in get_args(Stage):
+        if not keep and (folder / stage).is_dir():
+            clear_checkpoints(folder / stage)
     if folder.is_dir() and not any(folder.iterdir()):
         folder.rmdir()
 
@@ -82,11 +88,10 @@ def load_checkpoint(checkpoint: Path, identity: Mapping[str, Any]) -> tuple[Prog
             raise TrainingError(
                 f"{checkpoint} has format version {version}; this release reads up to {CHECKPOINT_FORMAT}. Upgrade."
             )
-        # Keys that a later release adds are not in an older checkpoint, and aren't held against it.
         changed = [
-            f"{key} (was {old}, now {identity.get(key)})" if not key.endswith(("data", "weights")) else f"the {key}"
-            for key, old in state["identity"].items()
-            if identity.get(key) != old
+            f"{key} (was {old}, now {identity[key]})" if not key.endswith(("data", "weights")) else f"the {key}"
+            for key, old in with_defaults(state["identity"]).items()
+            if identity.get(key, old) != old
         ]
         if changed:
             raise TrainingError(

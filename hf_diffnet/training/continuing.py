@@ -22,7 +22,9 @@ def starting_recipe(start_from: StrPath | None) -> Recipe:
     with opening(start_from):
         folder = fetch(start_from)
     if (folder / RECIPE).is_file():
-        return load_recipe(folder / RECIPE)
+        recipe = load_recipe(folder / RECIPE)
+        # The model has had its first stage.
+        return load_recipe(recipe, corpus_stories=0, teacher=None) if "teacher" in keys_of(recipe) else recipe
     if (folder / CONFIG).is_file() and read_json(folder / CONFIG).get("encoder_type") == "bilstm":
         return load_recipe("bilstm")
     return load_recipe(DEFAULT_RECIPE, encoder=start_from)

@@ -21,10 +21,10 @@ from ..baselines.language_systems import LanguageModelSystem
 from ..baselines.style import StyleClassifier, choose_c
 from ..baselines.style_features import style_features
 from ..data.examples import Story
-from ..data.overlap import all_keys, fingerprint, hold_out
+from ..data.overlap import corpus_keys, fingerprint, hold_out
 from ..data.sources import describe_data, load_corpus
 from ..errors import DataError
-from ..hub.folder import read_trained_on
+from ..hub.folder import SCORES, read_json, read_trained_on
 from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..modeling.words_diffnet import UNKNOWN_WORD
 from ..systems.base import warn_of_cuts
@@ -39,7 +39,7 @@ from .splits import Splits
 def _fit_lstm(recipe: LanguageModelRecipe, job: Job, corpus: Sequence[Story]) -> tuple[LanguageModel, dict[str, Any]]:
     kept, held = hold_out(corpus, recipe.corpus_validation_fraction, recipe.split_seed)
     texts = [
-        [lower_words([" ".join(row["story"])]) for row in tqdm(rows, desc="Words", leave=False, delay=2)]
+        [lower_words(" ".join(row["story"])) for row in tqdm(rows, desc="Words", leave=False, delay=2)]
         for rows in (kept, held)
     ]
     counts = Counter(word for words in texts[0] for word in words)
@@ -83,12 +83,13 @@ def _language_system(recipe: LanguageModelRecipe, job: Job) -> tuple[LanguageMod
     if recipe.language_model == LSTM:
         corpus = load_corpus(recipe.corpus, job.options)
         model, details = _fit_lstm(recipe, job, corpus)
-        # A corpus story holds its own ending, so it gives away an example that is the same story without it.
-        seen = all_keys(corpus) | all_keys({"story": row["story"][:-1]} for row in corpus)
+        seen = corpus_keys(corpus)
     else:
         with opening(recipe.language_model):
-            model, details = load_language_model(recipe.language_model).to(job.accelerator.device), {}
-        seen = read_trained_on(Path(recipe.language_model))
+            model = load_language_model(recipe.language_model).to(job.accelerator.device)
+        folder = Path(recipe.language_model)
+        earlier = read_json(folder / SCORES) if (folder / SCORES).is_file() else {}
+        seen, details = read_trained_on(folder), {"corpus": earlier["corpus"]} if "corpus" in earlier else {}
     system = LanguageModelSystem(recipe.system, model)
     system.trained_on = seen
     keep_features(system)

@@ -62,13 +62,17 @@ def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
         "validation data": fingerprint(splits.validation),
         "starting weights": weights,
     }
-    progress = job.fit(
-        model, Task([row_size(row) for row in rows], collate, validate if labels else None, hashes), recipe
-    )
+    task = Task([row_size(row) for row in rows], collate, validate if labels else None, hashes)
+    details: dict[str, Any] = {}
+    if isinstance(recipe, TransformerRecipe) and recipe.corpus_stories:
+        from .first_stage import fit_first_stage  # it needs scikit-learn, which is slow to import
+
+        details["corpus"] = fit_first_stage(system, recipe, job, task, fit_diffnet)
+    progress = job.fit(model, task, recipe)
 
     logits = progress.best_logits or []
     temperature = model.config.temperature = fit_temperature(logits, labels) if recipe.calibrate else 1.0
-    details: dict[str, Any] = {
+    details |= {
         "history": progress.history,
         "best_epoch": progress.best_epoch,
         "steps": progress.step,

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ..data.examples import Example
 from ..data.sources import ReadOptions
 from ..systems.base import System
-from .checkpoints import Progress
+from .checkpoints import Progress, Stage
 from .devices import score_across
 from .loop import Loop, Task
 from .settings import LoopRecipe, Recipe
@@ -27,9 +27,14 @@ class Job:
     checkpoints: Path
     resume: bool
     start: System | None
+    stage: str = ""  # empty for the training that the run is about
+
+    def for_stage(self, name: Stage) -> "Job":
+        """The job of a training that comes before this one, with checkpoints of its own."""
+        return replace(self, checkpoints=self.checkpoints / name, start=None, stage=f"{self.stage} {name}".strip())
 
     def fit(self, model: nn.Module, task: Task, recipe: LoopRecipe) -> Progress:
-        loop = Loop(self.accelerator, model, task, recipe, self.checkpoints)
+        loop = Loop(self.accelerator, model, task, recipe, self.checkpoints, self.stage)
         if self.resume:
             loop.resume()
         return loop.run()

@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 TPU_REPORT_STEPS = 20
 # These may change on --resume: they move no weight, or the identity holds a hash of what they name.
 _FREE_KEYS = {"name", "checkpoint_steps", "keep_checkpoints", "gradient_checkpointing", "calibrate", "c_values"}
-_FREE_KEYS |= {"encoder", "vectors", "corpus"}
+_FREE_KEYS |= {"encoder", "vectors", "corpus", "teacher"}
 
 
 class Validation(NamedTuple):
@@ -51,14 +51,17 @@ def _rank(epoch: dict[str, float]) -> tuple[float, float]:
 
 
 class Loop:
-    def __init__(self, accelerator: Accelerator, model: nn.Module, task: Task, recipe: LoopRecipe, checkpoints: Path):
-        self.accelerator, self.model, self.task, self.recipe, self.checkpoints = (
-            accelerator,
-            model,
-            task,
-            recipe,
-            checkpoints,
-        )
+    def __init__(
+        self,
+        accelerator: Accelerator,
+        model: nn.Module,
+        task: Task,
+        recipe: LoopRecipe,
+        checkpoints: Path,
+        stage: str = "",
+    ):
+        self.accelerator, self.model, self.task, self.recipe = accelerator, model, task, recipe
+        self.checkpoints, self.stage = checkpoints, stage
         self.on_tpu = accelerator.device.type == "xla"
         model.to(accelerator.device)
         self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
@@ -87,22 +90,23 @@ class Loop:
             raise TrainingError(
                 f"The machines see different checkpoints in {self.checkpoints}. They must share that folder."
             )
-        logger.info(
-            f"Resuming after step {self.progress.step}." if found else "No checkpoint to resume from: starting anew."
-        )
+        note = f"Resuming after step {self.progress.step}." if found else "No checkpoint to resume from: starting anew."
+        logger.info(f"{self.stage.capitalize()}: {note}" if self.stage else note)
 
     def run(self) -> Progress:
         """Train to the end, and leave the best epoch's weights in the model."""
         self.started = time.perf_counter() - self.progress.seconds
-        hidden = not self.accelerator.is_main_process
+        hidden, title = not self.accelerator.is_main_process, self.stage.capitalize() or "Training"
         with tqdm(
-            total=self.total, initial=self.progress.step, unit="step", desc="Training", disable=hidden, mininterval=1
+            total=self.total, initial=self.progress.step, unit="step", desc=title, disable=hidden, mininterval=1
         ) as bar:
             while not self.progress.finished:
                 self._epoch(bar)
         self._set_weights(self.best)
         self.accelerator.unwrap_model(self.wrapped, keep_fp32_wrapper=False).eval()
         self.accelerator.free_memory()
+        # Accelerate leaves this mark, and would then give the next stage the model without mixed precision.
+        vars(self.model).pop("_is_accelerate_prepared", None)
         return self.progress
 
     def _epoch(self, bar: tqdm) -> None:
@@ -118,7 +122,7 @@ class Loop:
             if last or due or not self.on_tpu or number % TPU_REPORT_STEPS == 0:
                 self._read_loss()
                 bar.set_postfix(epoch=epoch + 1, loss=f"{progress.epoch_loss / number:.3f}", refresh=False)
-                self.accelerator.log({"loss": progress.epoch_loss / number}, step=progress.step)
+                self._track({"loss": progress.epoch_loss / number})
             if last or due:
                 self._check_finite(
                     torch.stack([weight.detach().sum() for weight in self.weights.values()]).sum().item()
@@ -187,7 +191,11 @@ class Loop:
             self.best = {name: w.detach().to("cpu", copy=True) for name, w in self.weights.items() if needed_later}
         progress.finished |= epoch - (progress.best_epoch or 0) >= self.recipe.patience
         progress.history.append(record)
-        self.accelerator.log(record, step=progress.step)
+        self._track(record)
+
+    def _track(self, values: dict[str, float]) -> None:
+        if not self.stage:  # each stage counts from step 1, and some trackers drop a step that they have passed
+            self.accelerator.log(values, step=self.progress.step)
 
     def _save(self) -> None:
         self.progress.seconds = time.perf_counter() - self.started

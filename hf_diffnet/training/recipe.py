@@ -17,7 +17,7 @@ from .settings import RECIPE_FORMAT, SYSTEMS, Recipe
 RECIPES = Path(__file__).parent / "recipes"
 DEFAULT_RECIPE = "bert-large"
 MAX_RECIPE_BYTES = 100_000
-_LOCATIONS = ("encoder", "vectors", "corpus", "language_model")
+_LOCATIONS = ("encoder", "vectors", "corpus", "language_model", "teacher")
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -102,6 +102,11 @@ def keys_of(recipe: Recipe) -> set[str]:
     return {field.name for field in fields(recipe)}
 
 
+def with_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of an earlier run. A key that was added since then had, in effect, its default."""
+    return asdict(SYSTEMS.get(stored["system"], Recipe)(system=stored["system"])) | dict(stored)
+
+
 def load_recipe(source: StrPath | Recipe = DEFAULT_RECIPE, /, **changes: Any) -> Recipe:
     """A recipe by its name or from a YAML file, with some keys changed. Values may be given as text."""
     given = {k: (v, source.name) for k, v in asdict(source).items()} if isinstance(source, Recipe) else _read(source)
@@ -121,6 +126,8 @@ def load_recipe(source: StrPath | Recipe = DEFAULT_RECIPE, /, **changes: Any) ->
             raise RecipeError(f"{key} in {place} is {shown}, and must be {error}.") from None
     if values.get("c_values") == []:
         raise RecipeError("c_values is empty, and must hold at least one value of C.")
+    if values.get("teacher") and not values.get("corpus_stories"):
+        raise RecipeError("A teacher needs stories to answer. Set corpus_stories above 0, or teacher to null.")
     return SYSTEMS[system](**values)
 
 

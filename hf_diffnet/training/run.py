@@ -25,7 +25,7 @@ from ..hub.folder import (
 )
 from ..systems.opening import is_out_of_memory
 from .continuing import inherit, starting_recipe
-from .recipe import load_recipe, publishable
+from .recipe import load_recipe, publishable, with_defaults
 from .settings import Recipe
 from .splits import Splits, read_splits
 
@@ -37,18 +37,21 @@ logger = logging.getLogger(__name__)
 CHECKPOINTS = "checkpoints"
 
 
+def _is_unfinished(folder: Path) -> bool:
+    return any((folder / CHECKPOINTS).rglob("step-*"))
+
+
 def _finished_run(folder: Path, recipe: Recipe, splits: Splits) -> dict[str, Any] | None:
     """The scores of this very run, if the folder holds its finished model."""
-    if any((folder / CHECKPOINTS).glob("step-*")) or not (folder / SCORES).is_file():
+    if _is_unfinished(folder) or not (folder / SCORES).is_file():
         return None
     scores = read_json(folder / SCORES)
-    asked = publishable(recipe)
-    same = scores["data"] == splits.description and all(asked.get(k) == v for k, v in scores["recipe"].items())
+    same = scores["data"] == splits.description and with_defaults(scores["recipe"]) == publishable(recipe)
     return scores if same else None
 
 
 def _check_folder(folder: Path, resume: bool, overwrite: bool) -> None:
-    unfinished = any((folder / CHECKPOINTS).glob("step-*"))
+    unfinished = _is_unfinished(folder)
     if overwrite or (resume and unfinished):
         return
     if unfinished:

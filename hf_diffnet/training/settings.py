@@ -9,6 +9,8 @@ from typing import Annotated, Literal, NamedTuple
 RECIPE_FORMAT = 1
 GLOVE = "hub:stanfordnlp/glove/glove.840B.300d.zip"
 LSTM = "lstm"
+# The search for wrong endings compares every story with every other.
+MAX_CORPUS_STORIES = 100_000
 
 
 class Range(NamedTuple):
@@ -77,6 +79,9 @@ class TransformerRecipe(DiffNetRecipe):
     frozen_fraction: Share = 0.0
     dropout: Fraction | None = None
     gradient_checkpointing: bool = False
+    corpus: str = "rocstories:train"
+    corpus_stories: Annotated[int, Range(0, MAX_CORPUS_STORIES, f"a whole number from 0 to {MAX_CORPUS_STORIES}")] = 0
+    teacher: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

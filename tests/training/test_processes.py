@@ -56,11 +56,16 @@ def options(tiny, tmp_path):
     return lambda name, *more: tiny.options(tmp_path / name, *data, "--json", "--set", "checkpoint_steps=2", *more)
 
 
-def test_two_machines_match_one_process_and_score_each_row_once(options, tmp_path, cli):
-    no_dropout = ["--set", "dropout=0", "--set", "head_dropout=0"]
-    alone = json.loads(cli("train", *options("one", "--batch-size", 8, *no_dropout))[1])
+@pytest.mark.parametrize("stages", [False, True])
+def test_two_machines_match_one_process_and_score_each_row_once(tiny, options, tmp_path, cli, stages):
+    settings = ["--set", "dropout=0", "--set", "head_dropout=0"]
+    write_rows(tmp_path / "corpus.jsonl", TRAIN[60:])
+    if stages:
+        for value in (f"corpus={tmp_path / 'corpus.jsonl'}", "corpus_stories=13", f"teacher={tiny.trained()}"):
+            settings += ["--set", value]
+    alone = json.loads(cli("train", *options("one", "--batch-size", 8, *settings))[1])
     machine = ["--config_file", SCRIPTS / "accelerate/multi_machine.yaml", "--num_processes", "2", "--machine_rank"]
-    more = ["--batch-size", 2, "--set", "gradient_accumulation=2", *no_dropout]
+    more = ["--batch-size", 2, "--set", "gradient_accumulation=2", *settings]
     first, second = launch(*([*machine, rank, SCRIPTS / "train.py", *options(f"rank-{rank}", *more)] for rank in "01"))
     assert (first[2], second[2]) == (0, 0), first[1] + second[1]
     together = json.loads(first[0].splitlines()[-1])
