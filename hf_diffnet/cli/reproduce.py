@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="runs at a time, which share the cores")
     parser.add_argument("--retrain-probes", action="store_true", help="train on the changed stories too")
+    parser.add_argument("--probe-stories", type=int, metavar="N", help="probe only the first N test stories")
     parser.add_argument(
         "--dry-run", action="store_true", help="train nothing: show what is finished, and the time left"
     )
@@ -39,5 +40,6 @@ def run(arguments: argparse.Namespace) -> None:
         options=ReadOptions(data_dir=arguments.data_dir),
         dry_run=arguments.dry_run,
         jobs=arguments.jobs,
+        probe_stories=arguments.probe_stories,
     )
     print("\n".join(map(json.dumps, summaries)) if arguments.json else "\n\n".join(map(to_markdown, summaries)))

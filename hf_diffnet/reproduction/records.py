@@ -13,9 +13,14 @@ from ..analysis.statistics import winners
 from ..data.examples import Example
 from ..files import write_json
 from ..hub.folder import read_json
+from ..training.recipe import with_defaults
 
 Record = dict[str, Any]
 RECORD_FORMAT = 1
+# In a probe's record: its own model's answers on the entire story, where the seed's record is of another training.
+ENTIRE_STORY = "entire_story_thousandths"
+# Every key that is added goes here. Otherwise it would rename the folders of models that users have trained.
+_NAMED_IF_SET = ("probe_stories", "corpus_stories", "teacher")
 
 
 def pack(scores: Sequence[Sequence[float]], rows: Sequence[Example]) -> str:
@@ -28,8 +33,13 @@ def pack(scores: Sequence[Sequence[float]], rows: Sequence[Example]) -> str:
     return " ".join(str(thousandths(pair, row["label"])) for pair, row in zip(scores, rows, strict=True))
 
 
-def right_probabilities(record: Mapping[str, Any]) -> np.ndarray:
-    return np.array(record["right_thousandths"].split(), dtype=int) / 1000
+def right_probabilities(record: Mapping[str, Any], key: str = "right_thousandths") -> np.ndarray:
+    return np.array(record[key].split(), dtype=int) / 1000
+
+
+def first_stories(record: Record, count: int | None) -> Record:
+    """The record with only its first `count` probabilities, or with all of them."""
+    return record | {"right_thousandths": " ".join(record["right_thousandths"].split()[:count])}
 
 
 def earned(probabilities: np.ndarray) -> np.ndarray:
@@ -38,13 +48,18 @@ def earned(probabilities: np.ndarray) -> np.ndarray:
 
 def run_name(identity: Mapping[str, Any]) -> str:
     """Runs with other settings get other names, so that no scoring of a test split is ever overwritten."""
-    return f"seed-{identity['seed']}-{hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]}"
+    named = {key: value for key, value in identity.items() if value or key not in _NAMED_IF_SET}
+    return f"seed-{identity['seed']}-{hashlib.sha256(json.dumps(named, sort_keys=True).encode()).hexdigest()[:8]}"
+
+
+def _agrees(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> bool:
+    return all(stored.get(key) == value for key, value in asked.items())
 
 
 def matching(folder: Path, identity: Mapping[str, Any]) -> list[Record]:
-    """The records that agree with `identity` on every key that both have."""
+    """The records that agree with every key of `identity`."""
     records = [read_json(path) for path in sorted(folder.glob("seed-*.json"))]
-    return [r for r in records if all(identity.get(key, value) == value for key, value in r["identity"].items())]
+    return [record for record in records if _agrees(with_defaults(record["identity"]), identity)]
 
 
 def save_record(folder: Path, identity: Mapping[str, Any], figures: Mapping[str, Any]) -> Record:

@@ -52,17 +52,23 @@ def reproduce(
     options: ReadOptions | None = None,
     dry_run: bool = False,
     jobs: int = 1,
+    probe_stories: int | None = None,
 ) -> list[dict[str, Any]]:
     """Each table's summary. `dry_run` trains nothing, and sums up the runs that are finished.
 
-    `jobs` runs go on at once, each in a process with its share of the cores.
+    `jobs` runs go on at once, each in a process with its share of the cores. With `probe_stories`, each probe scores
+    only the first that many test stories, and is compared with the model's answers on those.
     """
     if not 1 <= seeds <= 1000:
         raise DiffNetError(f"--seeds must be from 1 to 1000, not {seeds}.")
     if not 1 <= jobs <= MAX_JOBS:
         raise DiffNetError(f"--jobs must be from 1 to {MAX_JOBS}, not {jobs}.")
+    if probe_stories is not None and probe_stories < 1:
+        raise DiffNetError(f"--probe-stories must be 1 or more, not {probe_stories}.")
+    if probe_stories and "probes" not in tables:
+        raise DiffNetError("--probe-stories shortens only the table `probes`. The others score every story.")
     chosen = _chosen(tables, rows, changes or {})
-    runner = Runner(Path(output_dir), changes or {}, options)
+    runner = Runner(Path(output_dir), changes or {}, options, probe_stories)
 
     def runs_of(table: str, name: str, probe: str) -> list[Run]:
         row = ROWS[ROWS[name].ensemble_of or name]

@@ -21,7 +21,7 @@ from ..systems.loading import load_model
 from ..training.recipe import keys_of, load_recipe, publishable
 from ..training.run import train
 from ..training.settings import LSTM, Recipe
-from .records import Record, matching, pack, run_name, save_record
+from .records import ENTIRE_STORY, Record, matching, pack, run_name, save_record
 from .tables import ROWS, Row
 
 FOLDS = 5
@@ -34,7 +34,11 @@ def recipe_of(row: Row, seed: int, changes: Mapping[str, Any]) -> Recipe:
     known = keys_of(load_recipe(row.recipe))
     if row.recipe == "bilstm":
         known.remove("encoder")  # it would turn the row into `bilstm-bert`
-    return load_recipe(row.recipe, **{**{k: v for k, v in changes.items() if k in known}, **row.changes, "seed": seed})
+    own = {**{k: v for k, v in changes.items() if k in known}, **row.changes, "seed": seed}
+    recipe = load_recipe(row.recipe, **own)
+    if getattr(recipe, "corpus_stories", None) == 0:  # a corpus that is meant for the language model's rows
+        return load_recipe(row.recipe, **{key: value for key, value in own.items() if key != "corpus"})
+    return recipe
 
 
 def _two_core_minutes(record: Record, key: str) -> float:
@@ -57,12 +61,19 @@ class Run:
     def place(self) -> Path:
         return Path(self.protocol, self.row.name, *([] if self.probe == FULL else [self.probe]))
 
+    @property
+    def unprobed(self) -> "Run":
+        return Run(TEST, self.row, self.seed)
+
 
 class Runner:
-    def __init__(self, folder: Path, changes: Mapping[str, Any], options: ReadOptions | None) -> None:
-        self.folder, self.changes, self.options = folder, changes, options
+    def __init__(
+        self, folder: Path, changes: Mapping[str, Any], options: ReadOptions | None, probe_stories: int | None = None
+    ) -> None:
+        self.folder, self.changes, self.options, self.probe_stories = folder, changes, options, probe_stories
         self._splits: dict[str, list[Example]] = {}
         self._digests: dict[str | Path, str] = {}
+        self._entire_stories: dict[Path, str] = {}
 
     def _rows(self, name: str) -> list[Example]:
         if name not in self._splits:
@@ -83,12 +94,21 @@ class Runner:
             self._digests[source] = _file_hash(source) if isinstance(source, Path) else fingerprint(self._rows(source))
         return self._digests[source][:16]
 
+    def _stories(self, run: Run) -> int | None:
+        """How many test stories the run scores, unless it is all of them."""
+        if run.probe == FULL or self.probe_stories is None or self.probe_stories >= len(self._rows("v1.0:test")):
+            return None
+        return self.probe_stories
+
     def identity(self, run: Run) -> dict[str, Any]:
         """The settings and the contents of the inputs: what must be the same for a finished run to stand."""
+        return self._model_identity(run) | ({} if run.probe == FULL else {"probe_stories": self._stories(run)})
+
+    def _model_identity(self, run: Run) -> dict[str, Any]:
         recipe = recipe_of(run.row, run.seed, self.changes)
         values = publishable(recipe)
         files = [Path(vectors)] if not (vectors := getattr(recipe, "vectors", "hub:")).startswith("hub:") else []
-        if values.get("language_model") == LSTM:
+        if values.get("language_model") == LSTM or values.get("corpus_stories"):
             files += input_files(recipe.corpus, self.options)  # type: ignore[attr-defined]
         else:
             values.pop("corpus", None)
@@ -99,7 +119,7 @@ class Runner:
         return next(iter(matching(self.folder / "runs" / run.place, self.identity(run))), None)
 
     def _model_folder(self, run: Run) -> Path:
-        return self.folder / "models" / run.place / run_name(self.identity(run))
+        return self.folder / "models" / run.place / run_name(self._model_identity(run))
 
     def _train(self, run: Run, data: Any, part: str = "") -> tuple[System, dict[str, Any]]:
         from ..training.feature_cache import keep_features  # it needs torch, which a dry run doesn't
@@ -117,15 +137,26 @@ class Runner:
         return system, scores
 
     def _on_test(self, run: Run) -> Record:
-        system, scores = self._train(Run(TEST, run.row, run.seed) if run.protocol == PROBED else run, "v1.0:val")
-        rows, started = self._probed_test[run.probe], time.perf_counter()
+        system, scores = self._train(run.unprobed if run.protocol == PROBED else run, "v1.0:val")
+        rows, whole = (self._probed_test[probe][: self._stories(run)] for probe in (run.probe, FULL))
+        started = time.perf_counter()
         probabilities = system.score(rows)
-        return scores | {
+        record = scores | {
             "data": scores["data"] | {"test": describe_data("v1.0:test") | {"rows": len(rows)}},
-            "test": summarise(probabilities, rows, count_seen(self._rows("v1.0:test"), system.trained_on)),
+            "test": summarise(probabilities, rows, count_seen(whole, system.trained_on)),
             "scoring_seconds": round(time.perf_counter() - started, 1),
             "right_thousandths": pack(probabilities, rows),
         }
+        if run.protocol == PROBED and self._was_trained_again(run, scores):
+            if (folder := self._model_folder(run.unprobed)) not in self._entire_stories:
+                self._entire_stories[folder] = pack(system.score(whole), whole)
+            record[ENTIRE_STORY] = self._entire_stories[folder]
+        return record
+
+    def _was_trained_again(self, run: Run, scores: Mapping[str, Any]) -> bool:
+        """Another machine or number of threads makes another model of the same seed, with other answers."""
+        recorded = self.finished(run.unprobed)
+        return recorded is None or recorded.get("history") != scores.get("history")
 
     def _cross_validated(self, run: Run) -> Record:
         rows, started = self._rows("v1.5:val"), time.perf_counter()
@@ -162,4 +193,6 @@ class Runner:
             )
         if run.protocol == CROSS_VALIDATION:
             return 0.7 * training * (FOLDS + (run.seed == 0)) + 2 * scoring
+        if stories := self._stories(run):
+            scoring *= stories / len(self._rows("v1.0:test"))
         return scoring if run.protocol == PROBED else training + scoring

@@ -8,7 +8,7 @@ import numpy as np
 from ..analysis.probes import FULL, probe_title
 from ..analysis.statistics import compare, correct_together, wilson_interval
 from ..systems.ensemble import vote
-from .records import Record, earned, right_probabilities
+from .records import ENTIRE_STORY, Record, earned, first_stories, right_probabilities
 from .tables import CAPTIONS, PROBES, PUBLISHED_PROBES, ROWS, TABLES
 
 # From a row's name and a probe, the records of its seeds.
@@ -27,8 +27,9 @@ def _credits(name: str, probe: str, records: Records) -> np.ndarray | None:
 
 def _changes(probed: Sequence[Record], whole: Sequence[Record]) -> list[np.ndarray]:
     """What a probe did to each story's credit, for each seed that has been scored both with and without it."""
-    before, after = ({r["identity"]["seed"]: earned(right_probabilities(r)) for r in side} for side in (whole, probed))
-    return [after[seed] - before[seed] for seed in after if seed in before]
+    before, after = ({r["identity"]["seed"]: right_probabilities(r) for r in side} for side in (whole, probed))
+    before |= {r["identity"]["seed"]: right_probabilities(r, ENTIRE_STORY) for r in probed if ENTIRE_STORY in r}
+    return [earned(after[seed]) - earned(before[seed]) for seed in after if seed in before]
 
 
 def _line(name: str, probe: str, published: float | None, against: str | None, records: Records) -> Line:
@@ -47,17 +48,31 @@ def _line(name: str, probe: str, published: float | None, against: str | None, r
     return line
 
 
+def _probe_lines(name: str, records: Records) -> list[Line]:
+    """Where the probes scored only the first stories, the entire story gets a second line, on those."""
+    published = PUBLISHED_PROBES.get(name, {})
+    stories = next((r["identity"].get("probe_stories") for probe in PROBES[1:] for r in records(name, probe)), None)
+
+    def line(probe: str, first: int | None) -> Line:
+        found = _line(
+            name, probe, published.get(probe), None, lambda *run: [first_stories(r, first) for r in records(*run)]
+        )
+        title = f"{ROWS[name].title}: {probe_title(probe).lower()}" + (f" ({first:,} stories)" if first else "")
+        return found | {"probe": probe, "title": title} | ({"stories": first} if first else {})
+
+    probes = (PROBES if stories else PROBES[1:]) if records(name, FULL) else ()
+    return [line(FULL, None), *(line(probe, stories) for probe in probes)]
+
+
 def summarise_table(table: str, names: Sequence[str], records: Records, retrained: bool = False) -> dict[str, Any]:
     lines: list[Line] = []
     caption = CAPTIONS[table]
     for name in names:
         row = ROWS[name]
-        if table != "probes":
+        if table == "probes":
+            lines += _probe_lines(name, records)
+        else:
             lines.append(_line(name, FULL, TABLES[table][name], row.against, records) | {"title": row.title})
-            continue
-        for probe in PROBES if records(name, FULL) else [FULL]:
-            line = _line(name, probe, PUBLISHED_PROBES.get(name, {}).get(probe), None, records)
-            lines.append(line | {"probe": probe, "title": f"{row.title}: {probe_title(probe).lower()}"})
     compared = [line for line in lines if "comparison" in line]
     for line, comparison in zip(compared, correct_together([line["comparison"] for line in compared]), strict=True):
         line["comparison"] = comparison

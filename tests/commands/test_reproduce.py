@@ -9,6 +9,7 @@ from tiny_models import TEST, TRAIN
 
 from hf_diffnet import evaluate_model
 from hf_diffnet.modeling.transformer_diffnet import TransformerEncoder
+from hf_diffnet.reproduction.records import matching, run_name, save_record
 from hf_diffnet.reproduction.reproduce import run_of
 from hf_diffnet.reproduction.runs import Runner, recipe_of
 from hf_diffnet.reproduction.scheduling import chains
@@ -108,6 +109,55 @@ def test_a_probe_is_compared_with_the_same_seed_on_the_whole_story():
     assert (whole["mean"], probed["mean"], probed["comparison"]["difference"]) == (0.375, 0.5, -0.25)
 
 
+def test_probes_on_the_first_stories_are_compared_on_those_and_do_not_stand_for_all(reproduce, tmp_path):
+    words = ["probes", "--rows", "bilstm", "--seeds", 1, "--json"]
+    (whole, first, *probes), _ = reproduce(*words, "--probe-stories", 12)
+    (model,) = (tmp_path / "out/models/v1.0/bilstm").iterdir()
+    rows = [row for row in TEST if len(row["story"]) == 4]
+    backwards = [row | {"story": row["story"][::-1]} for row in rows[:12]]
+    (reverse,) = (line for line in probes if line["probe"] == "reversed")
+    for line, scored in ((whole, rows), (first, rows[:12]), (reverse, backwards)):
+        assert line["mean"] == pytest.approx(evaluate_model(model, scored)["accuracy"])
+    assert [line["comparison"]["difference"] for line in probes] == pytest.approx(
+        [line["mean"] - first["mean"] for line in probes]
+    )
+    assert "stories" not in whole and all("(12 stories)" in line["title"] for line in (first, *probes))
+    assert "9 of 9 runs" in reproduce(*words, "--probe-stories", 12)[1]
+
+    everything, error = reproduce(*words)
+    assert "1 of 9 runs" in error and len(everything) == 9
+    assert reproduce(*words, "--probe-stories", 10_000, "--dry-run")[0] == everything
+
+
+def test_probes_of_a_model_that_was_trained_again_are_compared_with_that_model(reproduce, tmp_path):
+    (whole,), _ = reproduce("overall", "--rows", "bilstm", "--seeds", 1, "--json")
+    (path,) = (tmp_path / "out/runs").rglob("*.json")
+    elsewhere = json.loads(path.read_text())
+    elsewhere["history"][0]["train_loss"] += 1e-6
+    elsewhere["right_thousandths"] = " ".join(["999"] * elsewhere["test"]["n"])
+    path.write_text(json.dumps(elsewhere))
+    (recorded, *probes), _ = reproduce("probes", "--rows", "bilstm", "--seeds", 1, "--json")
+    assert recorded["mean"] == 1 != whole["mean"]
+    assert [line["mean"] - line["comparison"]["difference"] for line in probes] == pytest.approx([whole["mean"]] * 8)
+
+
+@pytest.mark.parametrize(("table", "count", "message"), [("probes", 0, "1 or more"), ("overall", 5, "only the table")])
+def test_a_number_of_probe_stories_that_cannot_apply_is_refused(cli, tmp_path, table, count, message):
+    status, _, error = cli("reproduce", table, "--probe-stories", count, "--output-dir", tmp_path)
+    assert status == 2 and message in error
+
+
+def test_a_record_without_a_key_stands_only_for_that_keys_default(tmp_path):
+    save_record(tmp_path, {"system": "transformer", "seed": 0}, {})
+    assert matching(tmp_path, {"seed": 0, "frozen_fraction": 0.0})
+    assert not matching(tmp_path, {"seed": 0, "frozen_fraction": 0.5})
+
+
+def test_a_runs_name_is_the_one_that_earlier_releases_gave_its_model(tmp_path, monkeypatch):
+    monkeypatch.setattr(Runner, "_digest", lambda _, source: source)
+    assert run_name(Runner(tmp_path, {}, None).identity(run_of("overall", "bert-large", 0))) == "seed-0-93fa4415"
+
+
 def test_two_jobs_give_the_table_of_one(reproduce, tmp_path):
     words = ["ablations", "--rows", "bilstm", "tanh", "--seeds", 2, "--json"]
     together, error = reproduce(*words, "--jobs", 2)
@@ -146,6 +196,7 @@ def test_pmi_reuses_the_lstm_of_lm(reproduce, tmp_path):
     reproduce("uw", "--rows", "pmi", "lm", "--seeds", 1, small=["corpus=sample:train"])
     (scores,) = (tmp_path / "out/models/v1.0/pmi").rglob("scores.json")
     assert "history" not in json.loads(scores.read_text())
+    assert "corpus: sample:train, 120 stories" in scores.with_name("README.md").read_text()
 
 
 def test_a_search_gives_each_epochs_held_out_accuracy(tiny):
