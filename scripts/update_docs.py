@@ -6,10 +6,10 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from statistics import mean
+from statistics import mean, stdev
 from typing import Any
 
 from plot_recipes import plot
@@ -28,6 +28,8 @@ from hf_diffnet.training.settings import LSTM
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "results"
 BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+# The rows whose probes the docs take from a run with --probe-stories.
+PROBE_STORIES = {"bert-large": 500}
 
 
 def read(path: str | Path) -> Any:
@@ -41,6 +43,8 @@ def table(header: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
 def records(paper_table: str, name: str, probe: str = FULL) -> list[Record]:
     """A row's runs under today's recipe, with whichever vectors stood in for GloVe."""
     identity = publishable(recipe_of(ROWS[name], 0, {}))
+    if probe != FULL:
+        identity["probe_stories"] = PROBE_STORIES.get(name)
     place = run_of(paper_table, name, 0, probe).place
     return matching(RESULTS / "runs" / place, {k: v for k, v in identity.items() if k not in ("seed", "vectors")})
 
@@ -116,9 +120,31 @@ def trained(*names: str) -> str:
     lines = []
     for name in names:
         run = read(f"train/{name}.json")
-        test = "{:.1f} ({:.1f} to {:.1f})".format(*(100 * run["test"][k] for k in ("accuracy", "ci_low", "ci_high")))
-        lines.append([f"`{run['recipe']['name']}`", run["steps"], test, f"{run['peak_memory_gb']:.1f}"])
+        lines.append(
+            [f"`{run['recipe']['name']}`", run["steps"], interval(run["test"]), f"{run['peak_memory_gb']:.1f}"]
+        )
     return table(["Recipe", "Steps", "Accuracy, % (95% interval)", "Peak memory, GB"], lines)
+
+
+def few_labels(name: str) -> str:
+    found = read(f"few-labels/{name}.json")
+    cells = {0: [f"{100 * found['untrained']:.1f}", ""]}
+    for point in found["points"]:
+        accuracies = [100 * accuracy for accuracy in point["accuracies"]]
+        cells.setdefault(point["stories"], []).append(f"{mean(accuracies):.1f} ± {stdev(accuracies):.1f}")
+    caption = f"`{name}`, scored on {found['n']:,} other rows of v1.0 val. Seeds: {len(accuracies)}.\n\n"
+    header = ["Labelled stories", "With the NLI classifier", "With a new head alone"]
+    return caption + table(header, [[size, *row] for size, row in cells.items()])
+
+
+def interval(scores: Mapping[str, float]) -> str:
+    return "{:.1f} ({:.1f} to {:.1f})".format(*(100 * scores[key] for key in ("accuracy", "ci_low", "ci_high")))
+
+
+def languages(name: str) -> str:
+    found = read(f"languages/{name}.json")["languages"]
+    lines = [[f"`xstorycloze-{code}:eval`", f"{scores['n']:,}", interval(scores)] for code, scores in found.items()]
+    return table(["Data", "Stories", "Accuracy, % (95% interval)"], lines)
 
 
 def speed(name: str) -> str:
@@ -172,7 +198,8 @@ def xla() -> str:
 
 def regenerate(text: str) -> str:
     makers: dict[str, Any] = {
-        f.__name__: f for f in (published, recipes, costs, search, trained, speed, predicting, reading, xla)
+        f.__name__: f
+        for f in (published, recipes, costs, search, trained, few_labels, languages, speed, predicting, reading, xla)
     }
 
     def block(found: re.Match[str]) -> str:
