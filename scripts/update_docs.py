@@ -141,12 +141,6 @@ def interval(scores: Mapping[str, float]) -> str:
     return "{:.1f} ({:.1f} to {:.1f})".format(*(100 * scores[key] for key in ("accuracy", "ci_low", "ci_high")))
 
 
-def languages(name: str) -> str:
-    found = read(f"languages/{name}.json")["languages"]
-    lines = [[f"`xstorycloze-{code}:eval`", f"{scores['n']:,}", interval(scores)] for code, scores in found.items()]
-    return table(["Data", "Stories", "Accuracy, % (95% interval)"], lines)
-
-
 def speed(name: str) -> str:
     found, lines = read(f"speed/{name}.json"), []
     for key, task in (("training", "Training"), ("scoring", "Scoring"), ("scoring_8_endings", "Scoring 8 endings")):
@@ -198,8 +192,7 @@ def xla() -> str:
 
 def regenerate(text: str) -> str:
     makers: dict[str, Any] = {
-        f.__name__: f
-        for f in (published, recipes, costs, search, trained, few_labels, languages, speed, predicting, reading, xla)
+        f.__name__: f for f in (published, recipes, costs, search, trained, few_labels, speed, predicting, reading, xla)
     }
 
     def block(found: re.Match[str]) -> str:

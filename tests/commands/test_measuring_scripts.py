@@ -1,0 +1,45 @@
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from tiny_models import TEST, TRAIN
+
+from hf_diffnet import evaluate_model, train
+from hf_diffnet.data.overlap import hold_out
+from hf_diffnet.data.writing import write_rows
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+
+
+@pytest.fixture
+def measure(tiny, tmp_path, monkeypatch):
+    def run(script, *words):
+        settings = [f"encoder={tiny.encoder('deberta-v2', nli=True)}", "epochs=1", "precision=fp32"]
+        words += tuple(word for value in (*settings, "learning_rate=1e-3") for word in ("--set", value))
+        monkeypatch.setattr(sys, "argv", [script, "fast", *words, "--output", str(tmp_path / "found.json")])
+        with pytest.raises(SystemExit, match="0"):
+            runpy.run_path(str(SCRIPTS / script), run_name="__main__")
+        return json.loads((tmp_path / "found.json").read_text())
+
+    return run
+
+
+def test_the_few_label_curve_starts_from_the_untrained_encoder(measure, tiny):
+    found = measure("measure_few_labels.py", "--data", "sample:train", "--sizes", "8", "--seeds", "2")
+    _, scored = hold_out(TRAIN, 0.5, seed=0)
+    assert found["untrained"] == evaluate_model(tiny.encoder("deberta-v2", nli=True), scored)["accuracy"]
+    assert [(p["stories"], p["nli_head"], len(p["accuracies"])) for p in found["points"]] == [
+        (8, True, 2),
+        (8, False, 2),
+    ]
+
+
+def test_other_languages_are_scored_by_a_model_of_the_english_training_rows(measure, tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_DIFFNET_DATA", str(tmp_path))
+    write_rows(tmp_path / "spring2016.val.en.tsv.split_20_80_train.tsv", TRAIN[:32])
+    write_rows(tmp_path / "spring2016.val.eu.tsv.split_20_80_eval.tsv", TEST)
+    found = measure("measure_languages.py", "--languages", "eu")
+    expected = train(tiny.recipe("transformer"), train=TRAIN[:32], test=TEST, output_dir=tmp_path / "model")["test"]
+    assert {key: found["languages"]["eu"][key] for key in expected} == pytest.approx(expected, abs=1e-5)
