@@ -33,8 +33,9 @@ def plot(recipes: Mapping[str, tuple[float, Sequence[float]]]) -> str:
         for name, (minutes, accuracies) in recipes.items():
             point, spread = (minutes, mean(accuracies)), stdev(accuracies) if len(accuracies) > 1 else None
             axes.errorbar(*point, yerr=spread, fmt="o", color="#0b5cad", capsize=3)
-            axes.annotate(name, point, (8, -1), textcoords="offset points", color="#0b5cad", weight="bold")
-        axes.set(xscale="log", xlim=(_TICKS[0], _TICKS[-1]), ylim=(68, 99))
+            side, offset = ("right", (-8, -6)) if minutes > _TICKS[-2] else ("left", (8, -1))
+            axes.annotate(name, point, offset, textcoords="offset points", ha=side, color="#0b5cad", weight="bold")
+        axes.set(xscale="log", xlim=(_TICKS[0], 1.3 * _TICKS[-1]), ylim=(68, 99))
         axes.set(xlabel="Minutes to train on two CPU cores", ylabel="Accuracy on v1.0 test, %")
         axes.set_xticks(_TICKS, list(map(str, _TICKS)))
         axes.minorticks_off()
