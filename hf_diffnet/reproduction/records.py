@@ -19,8 +19,8 @@ Record = dict[str, Any]
 RECORD_FORMAT = 1
 # In a probe's record: its own model's answers on the entire story, where the seed's record is of another training.
 ENTIRE_STORY = "entire_story_thousandths"
-# Every key that is added goes here. Otherwise it would rename the folders of models that users have trained.
-_NAMED_IF_SET = ("probe_stories", "corpus_stories", "teacher")
+# Every key that is added goes here, with its default. Otherwise it would rename the folders of users' trained models.
+_ADDED_KEYS = {"probe_stories": None, "corpus_stories": 0, "teacher": None}
 
 
 def pack(scores: Sequence[Sequence[float]], rows: Sequence[Example]) -> str:
@@ -48,7 +48,7 @@ def earned(probabilities: np.ndarray) -> np.ndarray:
 
 def run_name(identity: Mapping[str, Any]) -> str:
     """Runs with other settings get other names, so that no scoring of a test split is ever overwritten."""
-    named = {key: value for key, value in identity.items() if value or key not in _NAMED_IF_SET}
+    named = {key: value for key, value in identity.items() if (key, value) not in _ADDED_KEYS.items()}
     return f"seed-{identity['seed']}-{hashlib.sha256(json.dumps(named, sort_keys=True).encode()).hexdigest()[:8]}"
 
 

@@ -88,7 +88,7 @@ def reproduce(
     missing = sorted(
         (r for r in planned.values() if not runner.finished(r)), key=lambda r: (r.seed, bool(r.row.language_model_of))
     )
-    minutes = sum(map(runner.minutes, missing))
+    minutes = runner.total_minutes(missing)
     duration = f"{minutes:.0f} min" if minutes < 120 else f"{minutes / 60:.0f} hours"
     logger.info(
         f"{len(planned) - len(missing)} of {len(planned)} runs are finished. "

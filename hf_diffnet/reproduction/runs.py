@@ -1,6 +1,5 @@
 """Training and scoring the rows of a table, skipping what is finished."""
 
-import hashlib
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,9 +17,10 @@ from ..errors import DataError
 from ..hub.folder import MANIFEST
 from ..systems.base import System
 from ..systems.loading import load_model
+from ..training.inputs import file_hash, reads_corpus
 from ..training.recipe import keys_of, load_recipe, publishable
 from ..training.run import train
-from ..training.settings import LSTM, Recipe
+from ..training.settings import Recipe
 from .records import ENTIRE_STORY, Record, matching, pack, run_name, save_record
 from .tables import ROWS, Row
 
@@ -43,11 +43,6 @@ def recipe_of(row: Row, seed: int, changes: Mapping[str, Any]) -> Recipe:
 
 def _two_core_minutes(record: Record, key: str) -> float:
     return record[key] / (120 if record["hardware"].get("threads") == 1 else 60)
-
-
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)
@@ -91,7 +86,7 @@ class Runner:
     def _digest(self, source: str | Path) -> str:
         """The hash of a named split's rows, or of a file."""
         if source not in self._digests:
-            self._digests[source] = _file_hash(source) if isinstance(source, Path) else fingerprint(self._rows(source))
+            self._digests[source] = file_hash(source) if isinstance(source, Path) else fingerprint(self._rows(source))
         return self._digests[source][:16]
 
     def _stories(self, run: Run) -> int | None:
@@ -108,7 +103,7 @@ class Runner:
         recipe = recipe_of(run.row, run.seed, self.changes)
         values = publishable(recipe)
         files = [Path(vectors)] if not (vectors := getattr(recipe, "vectors", "hub:")).startswith("hub:") else []
-        if values.get("language_model") == LSTM or values.get("corpus_stories"):
+        if reads_corpus(recipe):
             files += input_files(recipe.corpus, self.options)  # type: ignore[attr-defined]
         else:
             values.pop("corpus", None)
@@ -196,3 +191,9 @@ class Runner:
         if stories := self._stories(run):
             scoring *= stories / len(self._rows("v1.0:test"))
         return scoring if run.protocol == PROBED else training + scoring
+
+    def total_minutes(self, runs: Sequence[Run]) -> float:
+        """Those of the runs, and of each model that a probe must train again because only its record is left."""
+        probed = {self._model_folder(run.unprobed): run.unprobed for run in runs if run.protocol == PROBED}
+        lost = [run for folder, run in probed.items() if run not in runs and not (folder / MANIFEST).is_file()]
+        return sum(map(self.minutes, [*runs, *lost]))

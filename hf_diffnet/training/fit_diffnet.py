@@ -19,20 +19,21 @@ from .networks import adopt, make_trainable, new_bilstm, new_transformer
 from .settings import BiLSTMRecipe, DiffNetRecipe, TransformerRecipe
 
 
-def _starting_point(recipe: DiffNetRecipe, job: Job) -> tuple[DiffNetSystem, DiffNetRecipe]:
+def _starting_point(recipe: DiffNetRecipe, job: Job) -> DiffNetSystem:
     if isinstance(job.start, DiffNetSystem):
-        return job.start, adopt(job.start.model, recipe)
+        adopt(job.start.model, recipe)
+        return job.start
     if job.start is not None:
         raise ModelError("--from takes a Diff-Net model folder: not a baseline, an ensemble or an exported model.")
     torch.manual_seed(recipe.seed)
     if isinstance(recipe, BiLSTMRecipe):
-        return DiffNetSystem(new_bilstm(recipe, job.splits.train)), recipe
+        return DiffNetSystem(new_bilstm(recipe, job.splits.train))
     assert isinstance(recipe, TransformerRecipe)
-    return DiffNetSystem(new_transformer(recipe)), recipe
+    return DiffNetSystem(new_transformer(recipe))
 
 
 def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
-    system, recipe = _starting_point(recipe, job)
+    system = _starting_point(recipe, job)
     model, accelerator, splits = system.model, job.accelerator, job.splits
     make_trainable(model, recipe)
     pretrained = [

@@ -1,9 +1,9 @@
 """Building the Diff-Net that a recipe describes."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, fields
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,16 +16,14 @@ from ..modeling.pretrained_diffnet import load_encoder
 from ..modeling.processing_diffnet import DiffNetProcessor
 from ..modeling.words_diffnet import split_words
 from ..systems.opening import opening
-from .settings import BiLSTMRecipe, DiffNetRecipe, TransformerRecipe
+from .settings import BiLSTMRecipe, DiffNetRecipe, Recipe, TransformerRecipe
 from .vectors import build_vocabulary
-
-logger = logging.getLogger(__name__)
 
 _LOSS_KEYS = ("cosine_loss_weight", "embedding_l2")
 _SPECIAL_WORDS = 2
 
 
-def config_settings(recipe: DiffNetRecipe) -> dict[str, Any]:
+def config_settings(recipe: Recipe) -> dict[str, Any]:
     """The keys that a recipe and `DiffNetConfig` have in common."""
     names = {field.name for field in fields(DiffNetConfig)} - {"vocabulary_size"}
     return {key: value for key, value in asdict(recipe).items() if key in names}
@@ -67,8 +65,14 @@ def new_bilstm(recipe: BiLSTMRecipe, rows: Sequence[Example]) -> DiffNetForStory
     return model
 
 
-def adopt(model: DiffNetForStoryCloze, recipe: DiffNetRecipe) -> DiffNetRecipe:
-    """Ready a saved model for more training. Gives the recipe with that model's architecture in place of its own."""
+def saved_architecture(folder: Path, recipe: Recipe) -> dict[str, Any]:
+    """A saved model's values for the recipe's keys that more training can't change."""
+    config = DiffNetConfig.from_pretrained(folder)
+    return {key: getattr(config, key) for key in config_settings(recipe) if key not in _LOSS_KEYS}
+
+
+def adopt(model: DiffNetForStoryCloze, recipe: DiffNetRecipe) -> None:
+    """Ready a saved model for more training."""
     if model.config.encoder_type != recipe.system:
         raise RecipeError(
             f"--from names a {model.config.encoder_type} model, and {recipe.name} is a {recipe.system} recipe."
@@ -78,14 +82,6 @@ def adopt(model: DiffNetForStoryCloze, recipe: DiffNetRecipe) -> DiffNetRecipe:
         {"temperature": 1.0} | {key: getattr(recipe, key) for key in _LOSS_KEYS if hasattr(recipe, key)}
     )
     model.processor.max_length = min(model.processor.max_length, recipe.max_length)
-    kept = {
-        key: getattr(model.config, key)
-        for key, value in config_settings(recipe).items()
-        if getattr(model.config, key) != value
-    }
-    if kept:
-        logger.warning(f"--from keeps that model's own settings, in place of the recipe's: {kept}.")
-    return replace(recipe, **kept)
 
 
 def make_trainable(model: DiffNetForStoryCloze, recipe: DiffNetRecipe) -> None:

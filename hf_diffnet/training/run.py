@@ -25,6 +25,7 @@ from ..hub.folder import (
 )
 from ..systems.opening import is_out_of_memory
 from .continuing import inherit, starting_recipe
+from .inputs import input_hashes
 from .recipe import load_recipe, publishable, with_defaults
 from .settings import Recipe
 from .splits import Splits, read_splits
@@ -41,13 +42,19 @@ def _is_unfinished(folder: Path) -> bool:
     return any((folder / CHECKPOINTS).rglob("step-*"))
 
 
-def _finished_run(folder: Path, recipe: Recipe, splits: Splits) -> dict[str, Any] | None:
+def _finished_run(
+    folder: Path, recipe: Recipe, splits: Splits, start_from: StrPath | None, options: ReadOptions | None
+) -> dict[str, Any] | None:
     """The scores of this very run, if the folder holds its finished model."""
     if _is_unfinished(folder) or not (folder / SCORES).is_file():
         return None
     scores = read_json(folder / SCORES)
-    same = scores["data"] == splits.description and with_defaults(scores["recipe"]) == publishable(recipe)
-    return scores if same else None
+    settings = (scores["data"], with_defaults(scores["recipe"]), scores["continued"])
+    if settings != (splits.description, publishable(recipe), start_from is not None):
+        return None
+    then = scores.get("input_files", {})
+    now = input_hashes(recipe, start_from, options) if then else {}
+    return scores if all(then[key] == now[key] for key in then.keys() & now.keys()) else None
 
 
 def _check_folder(folder: Path, resume: bool, overwrite: bool) -> None:
@@ -110,7 +117,7 @@ def train(
     with ExitStack() as stack:
         if accelerator.is_main_process:
             stack.enter_context(claim(folder))
-        scores = _finished_run(folder, resolved, splits) if resume else None
+        scores = _finished_run(folder, resolved, splits, start_from, options) if resume else None
         if accelerator.is_main_process:
             if scores is None:
                 _check_folder(folder, resume, overwrite)
@@ -146,10 +153,11 @@ def _fit(
         clear_checkpoints(folder / CHECKPOINTS)
     accelerator.init_trackers("logs", {key: str(value) for key, value in asdict(recipe).items()})
     job = Job(accelerator, splits, options, folder / CHECKPOINTS, resume, start)
+    hashes = input_hashes(recipe, start_from, options)
     try:
         with warnings.catch_warnings(action=None if accelerator.is_main_process else "ignore"):
             fitted = fit_system(recipe, job)
-            scores = score_run(fitted, job, started)
+            scores = score_run(fitted, job, started) | {"input_files": hashes}
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise

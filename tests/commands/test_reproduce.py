@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from tiny_models import TEST, TRAIN
 
-from hf_diffnet import evaluate_model
+from hf_diffnet import evaluate_model, train
+from hf_diffnet.data.overlap import folds
+from hf_diffnet.files import write_json
 from hf_diffnet.modeling.transformer_diffnet import TransformerEncoder
 from hf_diffnet.reproduction.records import matching, run_name, save_record
 from hf_diffnet.reproduction.reproduce import run_of
@@ -147,6 +149,15 @@ def test_a_number_of_probe_stories_that_cannot_apply_is_refused(cli, tmp_path, t
     assert status == 2 and message in error
 
 
+def test_the_estimate_counts_a_probed_model_once_and_only_if_it_must_be_trained(tmp_path, monkeypatch):
+    monkeypatch.setattr(Runner, "_digest", lambda _, source: source)
+    runner, whole = Runner(tmp_path, {}, None), run_of("probes", "bert-large", 0)
+    probes = [run_of("probes", "bert-large", 0, probe) for probe in ("reversed", "no_story")]
+    assert runner.total_minutes(probes) == runner.total_minutes([whole, *probes]) == 100 + 2 * 15
+    write_json(runner._model_folder(whole) / "system.json", {})
+    assert runner.total_minutes(probes) == 2 * 15
+
+
 def test_a_record_without_a_key_stands_only_for_that_keys_default(tmp_path):
     save_record(tmp_path, {"system": "transformer", "seed": 0}, {})
     assert matching(tmp_path, {"seed": 0, "frozen_fraction": 0.0})
@@ -202,3 +213,14 @@ def test_pmi_reuses_the_lstm_of_lm(reproduce, tmp_path):
 def test_a_search_gives_each_epochs_held_out_accuracy(tiny):
     found = cross_validate(tiny.recipe("bilstm", epochs=2), TRAIN[:30], 2)
     assert found["n"] == 30 and [round(30 * value, 2) % 1 for value in found["accuracy_by_epoch"]] == [0, 0]
+
+
+def test_a_search_also_gives_the_accuracy_after_a_first_stage_alone(tiny, tmp_path):
+    recipe = tiny.recipe("transformer", corpus="sample:test", corpus_stories=8)
+    first, second = ([TRAIN[at] for at in sorted(fold)] for fold in folds(TRAIN[:16], 2, recipe.split_seed))
+    runs = [
+        train(recipe, train=kept, validation=held, output_dir=tmp_path, overwrite=True)
+        for kept, held in ((first, second), (second, first))
+    ]
+    expected = np.mean([run["corpus"]["history"][0]["validation_accuracy"] for run in runs])
+    assert cross_validate(recipe, TRAIN[:16], 2)["first_stage_accuracy"] == pytest.approx(expected)

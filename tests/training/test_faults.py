@@ -73,6 +73,39 @@ def test_the_other_networks_resume_to_the_same_scores(tiny, tmp_path, kind):
     assert load_model(tmp_path / "broken").score(ROWS) == load_model(tmp_path / "whole").score(ROWS)
 
 
+@pytest.mark.parametrize("key", ["vectors", "corpus", "encoder", "teacher", "start_from"])
+def test_a_finished_run_does_not_stand_for_one_whose_input_changed_under_the_same_name(tiny, tmp_path, key):
+    place, kind = tmp_path / "input", {"vectors": "bilstm", "corpus": "lm"}.get(key, "transformer")
+    if key == "corpus":
+        write_rows(place := place.with_suffix(".csv"), TRAIN[:20])
+    elif key == "vectors":
+        shutil.copy(tiny.vectors(), place)
+    else:
+        shutil.copytree(tiny.encoder() if key == "encoder" else tiny.trained(), place)
+    staged = {"corpus": "sample:test", "corpus_stories": 4} if key == "teacher" else {}
+    run = {key: place, "train": TRAIN[:8], "output_dir": tmp_path / "run", "resume": True, "validation_fraction": 0}
+    recipe = tiny.recipe(kind, **staged)
+    scores = train(recipe, **run)
+    assert train(recipe, **run) == scores
+
+    edited = place / "model.safetensors" if place.is_dir() else place
+    edited.write_bytes(edited.read_bytes()[:-2] + b"7\n")
+    with pytest.raises(DiffNetError, match="made with other data or settings"):
+        train(recipe, **run)
+    if key != "start_from":  # which is opened for its recipe
+        place.rename(tmp_path / "elsewhere")
+        assert train(recipe, **run) == scores
+
+
+def test_a_finished_run_is_known_by_whether_it_went_on_from_a_model(tiny, tmp_path):
+    run = {"train": TRAIN[:8], "output_dir": tmp_path, "resume": True, "validation_fraction": 0}
+    other_layout = tiny.recipe("transformer", layout="story-ending")
+    scores = train(other_layout, start_from=tiny.trained(), **run)
+    assert train(other_layout, start_from=tiny.trained(), **run) == scores
+    with pytest.raises(DiffNetError, match="made with other data or settings"):
+        train(tiny.recipe("transformer"), **run)
+
+
 def test_resuming_with_edited_data_or_settings_is_refused(tiny, tmp_path):
     data, recipe = tmp_path / "data.csv", tiny.recipe("transformer", checkpoint_steps=1)
     write_rows(data, TRAIN)
