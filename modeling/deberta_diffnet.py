@@ -41,16 +41,23 @@ def _by_head(states: Tensor, heads: int) -> Tensor:
 
 
 def _position_scores(content: Tensor, positions: Tensor, distance: Tensor) -> Tensor:
-    """Each token of `content` (rows, heads, A, D) times the position (heads, P, D) at `distance` (rows, A, B)."""
+    """Each token of `content` (rows, heads, A, D) times the position (heads, P, D) at `distance` (rows, heads, A, B)."""
+    if torch.jit.is_tracing():  # ONNX Runtime broadcasts for free, and pays for each change of the axes' order
+        return (content @ positions.transpose(1, 2)).gather(-1, distance)
     rows, heads, tokens, size = content.shape
     # One product for each head. Broadcasting over the rows would copy the positions for each of them.
     products = torch.bmm(content.permute(1, 0, 2, 3).reshape(heads, rows * tokens, size), positions.transpose(1, 2))
-    products = products.reshape(heads, rows, tokens, -1).transpose(0, 1)
-    return products.gather(-1, distance[:, None].expand(-1, heads, -1, -1))
+    return products.reshape(heads, rows, tokens, -1).transpose(0, 1).gather(-1, distance)
+
+
+def _pairs(distance: Tensor, mask: Tensor, heads: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The distances from queries to keys and back, and the mask, by head. An exported graph copies each, so once."""
+    there, back = (side[:, None].expand(-1, heads, -1, -1) for side in (distance, distance.transpose(1, 2)))
+    return there, back, mask[:, None]
 
 
 def _layer(
-    layer: nn.Module, queries: Tensor, states: Tensor, relative: Tensor, distance: Tensor, mask: Tensor
+    layer: nn.Module, queries: Tensor, states: Tensor, relative: Tensor, there: Tensor, back: Tensor, mask: Tensor
 ) -> Tensor:
     attention = layer.attention.self
     heads = attention.num_attention_heads
@@ -60,11 +67,9 @@ def _layer(
     value = _by_head(attention.value_proj(states), heads)
 
     relative = attention.pos_dropout(relative)
-    to_position = _position_scores(query, _by_head(attention.key_proj(relative), heads) * scale, distance)
-    from_position = _position_scores(
-        key, _by_head(attention.query_proj(relative), heads) * scale, distance.transpose(1, 2)
-    )
-    bias = torch.where(mask[:, None], to_position + from_position.transpose(2, 3), torch.finfo(query.dtype).min)
+    to_position = _position_scores(query, _by_head(attention.key_proj(relative), heads) * scale, there)
+    from_position = _position_scores(key, _by_head(attention.query_proj(relative), heads) * scale, back)
+    bias = torch.where(mask, to_position + from_position.transpose(2, 3), torch.finfo(query.dtype).min)
 
     dropout = attention.dropout.p if attention.training else 0.0
     context = functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=dropout, scale=scale)
@@ -81,12 +86,15 @@ def run_deberta(
     reach = positions.shape[1] if positions.device.type == "xla" else positions.max() + 1
     relative = _relative_embeddings(model.encoder, reach, states.device)
     distance = positions[:, :, None] - positions[:, None, :] + (reach - 1)
+    heads = model.config.num_attention_heads
+    pairs = _pairs(distance, mask, heads)
 
     for layer in model.encoder.layer:
         queries = states
         if layer is model.encoder.layer[-1]:
             queries, distance, mask = (take_tokens(whole, wanted) for whole in (states, distance, mask))
-        inputs = (layer, queries, states, relative, distance, mask)
+            pairs = _pairs(distance, mask, heads)
+        inputs = (layer, queries, states, relative, *pairs)
         recompute = layer.gradient_checkpointing and layer.training
         states = checkpoint(_layer, *inputs, use_reentrant=False) if recompute else _layer(*inputs)
     return states
