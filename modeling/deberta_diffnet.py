@@ -41,7 +41,7 @@ def _by_head(states: Tensor, heads: int) -> Tensor:
 
 
 def _position_scores(content: Tensor, positions: Tensor, distance: Tensor) -> Tensor:
-    """Each token of `content` (rows, heads, A, D) times the position (heads, P, D) at `distance` (rows, heads, A, B)."""
+    """Each token of `content` (rows, heads, A, D) times the position (heads, P, D) at its `distance` (..., A, B)."""
     if torch.jit.is_tracing():  # ONNX Runtime broadcasts for free, and pays for each change of the axes' order
         return (content @ positions.transpose(1, 2)).gather(-1, distance)
     rows, heads, tokens, size = content.shape
