@@ -20,7 +20,7 @@ from hf_diffnet.hub.card import model_card
 from hf_diffnet.reproduction.records import Record, matching
 from hf_diffnet.reproduction.reproduce import run_of
 from hf_diffnet.reproduction.runs import recipe_of
-from hf_diffnet.reproduction.summary import summarise_table, to_markdown
+from hf_diffnet.reproduction.summary import describe_difference, summarise_table, to_markdown
 from hf_diffnet.reproduction.tables import ROWS, TABLES
 from hf_diffnet.training.recipe import publishable, recipe_names
 from hf_diffnet.training.settings import LSTM
@@ -157,6 +157,13 @@ def speed(name: str) -> str:
     return caption + table(["Task", "Side", "Stories a second", "Times the peer", "Peak GB", "Accuracy, %"], lines)
 
 
+def quantised(name: str) -> str:
+    found = read(f"export/{name}.json")
+    difference = describe_difference(found["comparison"])
+    lines = [["Original", interval(found["against"]), ""], ["int8", interval(found), difference]]
+    return table([f"`{name}` on {found['data']}", "Accuracy, % (95% interval)", "Difference (95%)"], lines)
+
+
 def predicting() -> str:
     found = read("speed/predict.json")
     lines = [
@@ -191,9 +198,8 @@ def xla() -> str:
 
 
 def regenerate(text: str) -> str:
-    makers: dict[str, Any] = {
-        f.__name__: f for f in (published, recipes, costs, search, trained, few_labels, speed, predicting, reading, xla)
-    }
+    blocks = (published, recipes, costs, search, trained, few_labels, speed, quantised, predicting, reading, xla)
+    makers: dict[str, Any] = {f.__name__: f for f in blocks}
 
     def block(found: re.Match[str]) -> str:
         name, *arguments = found[2].split()

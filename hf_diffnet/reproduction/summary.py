@@ -81,6 +81,10 @@ def summarise_table(table: str, names: Sequence[str], records: Records, retraine
     return {"table": table, "caption": caption, "rows": lines}
 
 
+def describe_difference(comparison: Mapping[str, Any]) -> str:
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * comparison[k] for k in ("difference", "ci_low", "ci_high")))
+
+
 def _cells(line: Mapping[str, Any]) -> list[str]:
     published = "" if line["published"] is None else f"{line['published']:.2f}".removesuffix("0")
     if line["mean"] is None:
@@ -88,9 +92,7 @@ def _cells(line: Mapping[str, Any]) -> list[str]:
     ours = f"{100 * line['mean']:.1f}" + ("" if line["spread"] is None else f" ± {100 * line['spread']:.1f}")
     difference = verdict = ""
     if found := line.get("comparison"):
-        difference = "{:+.1f} ({:+.1f} to {:+.1f})".format(
-            *(100 * found[k] for k in ("difference", "ci_low", "ci_high"))
-        )
+        difference = describe_difference(found)
         verdict = f"{found['verdict']} against {line['against']}"
     return [line["title"], line["row"], published, ours, str(line["seeds"]), difference, verdict]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from tiny_models import TEST, TRAIN
 
-from hf_diffnet import evaluate_model, train
+from hf_diffnet import evaluate_model, export_model, train
 from hf_diffnet.data.overlap import hold_out
 from hf_diffnet.data.writing import write_rows
 
@@ -14,16 +14,28 @@ SCRIPTS = Path(__file__).parents[2] / "scripts"
 
 
 @pytest.fixture
-def measure(tiny, tmp_path, monkeypatch):
+def run_script(tmp_path, monkeypatch):
     def run(script, *words):
-        settings = [f"encoder={tiny.encoder('deberta-v2', nli=True)}", "epochs=1", "precision=fp32"]
-        words += tuple(word for value in (*settings, "learning_rate=1e-3") for word in ("--set", value))
-        monkeypatch.setattr(sys, "argv", [script, "fast", *words, "--output", str(tmp_path / "found.json")])
+        monkeypatch.setattr(sys, "argv", [script, *map(str, words), "--output", str(tmp_path / "found.json")])
         with pytest.raises(SystemExit, match="0"):
             runpy.run_path(str(SCRIPTS / script), run_name="__main__")
         return json.loads((tmp_path / "found.json").read_text())
 
     return run
+
+
+@pytest.fixture
+def measure(tiny, run_script):
+    settings = [f"encoder={tiny.encoder('deberta-v2', nli=True)}", "epochs=1", "precision=fp32", "learning_rate=1e-3"]
+    return lambda script, *words: run_script(script, "fast", *words, *(f"--set={value}" for value in settings))
+
+
+def test_an_int8_export_is_compared_with_its_original(run_script, tiny, tmp_path):
+    found = run_script("measure_export.py", tiny.trained(), "--data", "sample:test")
+    export_model(tiny.trained(), tmp_path / "int8", int8=True)
+    for scores, model in ((found, tmp_path / "int8"), (found["against"], tiny.trained())):
+        assert evaluate_model(model, TEST).items() <= scores.items()
+    assert found["calibration_error"] != found["against"]["calibration_error"]
 
 
 def test_the_few_label_curve_starts_from_the_untrained_encoder(measure, tiny):
