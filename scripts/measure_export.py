@@ -6,20 +6,21 @@ python scripts/measure_export.py MODEL --data v1.0:test --output results/export/
 import argparse
 import sys
 import tempfile
+from pathlib import Path
 
 from hf_diffnet import evaluate_model, export_model
 from hf_diffnet.cli.main import run_guarded
 from hf_diffnet.data.sources import describe_data
 from hf_diffnet.environment import describe_environment
 from hf_diffnet.files import write_json
-from hf_diffnet.hub.folder import SCORES, fetch, read_json
+from hf_diffnet.hub.folder import SCORES, read_json
 
 
 def measure(arguments: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         export_model(arguments.model, folder, int8=True)
         settings = {
-            "recipe": read_json(fetch(folder) / SCORES)["recipe"],
+            "recipe": read_json(Path(folder, SCORES))["recipe"],
             "data": describe_data(arguments.data)["name"],
         }
         found = evaluate_model(folder, arguments.data, against=arguments.model)

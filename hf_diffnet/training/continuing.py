@@ -23,10 +23,11 @@ def _fetch(start_from: StrPath) -> Path:
 
 
 def starting_recipe(start_from: StrPath | None) -> Recipe:
+    return load_recipe(DEFAULT_RECIPE) if start_from is None else _saved_recipe(start_from, _fetch(start_from))
+
+
+def _saved_recipe(start_from: StrPath, folder: Path) -> Recipe:
     """The recipe of a saved model or, if it has none, the paper's for its kind of encoder."""
-    if start_from is None:
-        return load_recipe(DEFAULT_RECIPE)
-    folder = _fetch(start_from)
     if (folder / RECIPE).is_file():
         recipe = load_recipe(folder / RECIPE)
         # The model has had its first stage.
@@ -36,9 +37,8 @@ def starting_recipe(start_from: StrPath | None) -> Recipe:
     return load_recipe(DEFAULT_RECIPE, encoder=start_from)
 
 
-def _architecture(recipe: Recipe, start_from: StrPath) -> dict[str, Any]:
+def _architecture(recipe: Recipe, start_from: StrPath, folder: Path) -> dict[str, Any]:
     """What the saved model's config says of the recipe's keys. Nothing, if the recipe can't train that model."""
-    folder = _fetch(start_from)
     if not (folder / CONFIG).is_file() or read_json(folder / CONFIG).get("encoder_type") != recipe.system:
         return {}
     from .networks import saved_architecture  # it needs torch
@@ -49,9 +49,10 @@ def _architecture(recipe: Recipe, start_from: StrPath) -> dict[str, Any]:
 
 def inherit(recipe: Recipe, start_from: StrPath) -> Recipe:
     """`recipe`, saying how the saved model was built, so that the new folder and its card are true."""
-    earlier = starting_recipe(start_from)
+    folder = _fetch(start_from)
+    earlier = _saved_recipe(start_from, folder)
     keys = [key for key in _BUILDING_KEYS if key in keys_of(recipe) and earlier.system == recipe.system]
-    built = {key: getattr(earlier, key) for key in keys} | _architecture(recipe, start_from)
+    built = {key: getattr(earlier, key) for key in keys} | _architecture(recipe, start_from, folder)
     kept = {key: value for key, value in built.items() if value != getattr(recipe, key)}
     if kept:
         logger.warning(f"--from keeps how that model was built, in place of the recipe's: {kept}.")
