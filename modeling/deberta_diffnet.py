@@ -1,7 +1,8 @@
 """DeBERTa-v3's forward pass on its stock modules, with the same numbers for less work.
 
 The stock layer projects all 512 relative positions on every call, and takes no positions for each row. This one
-projects those in use, and its last layer computes only the tokens that the head reads.
+projects those in use, and its last layer computes only the tokens that the head reads. In scoring, padding takes part
+in nothing but the attention.
 """
 
 import math
@@ -13,7 +14,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
 
-from .tensors_diffnet import take_tokens
+from .tensors_diffnet import can_read_values, take_tokens
 
 
 def is_deberta_v3(config: Any) -> bool:
@@ -25,6 +26,23 @@ def is_deberta_v3(config: Any) -> bool:
         and not getattr(config, "conv_kernel_size", 0)
         and sorted(config.pos_att_type or ()) == ["c2p", "p2c"]
     )
+
+
+class _Packing:
+    """Moves states between (rows, L, H) and (kept tokens, H). Without `kept` (rows, L), it leaves them as they are."""
+
+    def __init__(self, kept: Tensor | None) -> None:
+        self.places = None
+        if kept is not None:
+            self.kept = kept.flatten().nonzero()[:, 0]
+            self.places = (kept.flatten().cumsum(0) - 1).reshape(kept.shape)
+
+    def pack(self, states: Tensor) -> Tensor:
+        return states if self.places is None else states.flatten(0, 1).index_select(0, self.kept)
+
+    def unpack(self, states: Tensor) -> Tensor:
+        """A token that wasn't kept gets the state of the last one that was. So the very first must be kept."""
+        return states if self.places is None else functional.embedding(self.places, states)
 
 
 def _relative_embeddings(encoder: nn.Module, reach: int | Tensor, device: torch.device) -> Tensor:
@@ -57,14 +75,21 @@ def _pairs(distance: Tensor, mask: Tensor, heads: int) -> tuple[Tensor, Tensor, 
 
 
 def _layer(
-    layer: nn.Module, queries: Tensor, states: Tensor, relative: Tensor, there: Tensor, back: Tensor, mask: Tensor
+    layer: nn.Module,
+    queries: Tensor,
+    states: Tensor,
+    relative: Tensor,
+    pairs: tuple[Tensor, Tensor, Tensor],
+    asking: _Packing,
+    asked: _Packing,
 ) -> Tensor:
+    there, back, mask = pairs
     attention = layer.attention.self
     heads = attention.num_attention_heads
     scale = 1 / math.sqrt(3 * attention.attention_head_size)
-    query = _by_head(attention.query_proj(queries), heads)
-    key = _by_head(attention.key_proj(states), heads)
-    value = _by_head(attention.value_proj(states), heads)
+    query = _by_head(asking.unpack(attention.query_proj(queries)), heads)
+    key = _by_head(asked.unpack(attention.key_proj(states)), heads)
+    value = _by_head(asked.unpack(attention.value_proj(states)), heads)
 
     relative = attention.pos_dropout(relative)
     to_position = _position_scores(query, _by_head(attention.key_proj(relative), heads) * scale, there)
@@ -73,7 +98,7 @@ def _layer(
 
     dropout = attention.dropout.p if attention.training else 0.0
     context = functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=dropout, scale=scale)
-    attended = layer.attention.output(context.transpose(1, 2).flatten(2), queries)
+    attended = layer.attention.output(asking.pack(context.transpose(1, 2).flatten(2)), queries)
     return layer.output(layer.intermediate(attended), attended)
 
 
@@ -88,13 +113,20 @@ def run_deberta(
     distance = positions[:, :, None] - positions[:, None, :] + (reach - 1)
     heads = model.config.num_attention_heads
     pairs = _pairs(distance, mask, heads)
+    # Training keeps its padding, so that a seed draws the same dropout wherever it runs.
+    packs = not model.training and can_read_values(states)
+    asking = asked = _Packing(mask.any(1) if packs else None)
+    states = asked.pack(states)
 
     for layer in model.encoder.layer:
         queries = states
         if layer is model.encoder.layer[-1]:
-            queries, distance, mask = (take_tokens(whole, wanted) for whole in (states, distance, mask))
+            queries, distance, mask = (take_tokens(whole, wanted) for whole in (asked.unpack(states), distance, mask))
             pairs = _pairs(distance, mask, heads)
-        inputs = (layer, queries, states, relative, *pairs)
+            # An ending's padding asks for one token over and over.
+            asking = _Packing(wanted != functional.pad(wanted[:, :-1], (1, 0), value=-1) if packs else None)
+            queries = asking.pack(queries)
+        inputs = (layer, queries, states, relative, pairs, asking, asked)
         recompute = layer.gradient_checkpointing and layer.training
         states = checkpoint(_layer, *inputs, use_reentrant=False) if recompute else _layer(*inputs)
-    return states
+    return asking.unpack(states)

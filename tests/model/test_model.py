@@ -131,6 +131,16 @@ def test_the_shared_layout_with_one_ending_is_the_stock_pair(tiny, family):
     torch.testing.assert_close(encoded.endings[0, 0], stock[-1 - len(ending) : -1], atol=2e-5, rtol=0)
 
 
+@pytest.mark.parametrize("layout", ["ending-story", "shared"])
+def test_scoring_with_deberta_spends_no_feed_forward_work_on_padding(tiny, layout):
+    model, tokens = build(tiny, "deberta-v2", layout), []
+    batch = model.processor(STORIES[:2], [ENDINGS[0], ["No.", "He ran home to the tap."]], return_tensors="pt")
+    feed_forward = model.encoder.layers()[0].intermediate
+    with feed_forward.register_forward_pre_hook(lambda _, inputs: tokens.append(inputs[0].shape[:-1].numel())):
+        model(**batch)
+    assert tokens == [batch["attention_mask"].sum()] and not batch["attention_mask"].all()
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_an_untrained_nli_model_scores_the_odds_against_contradiction(tiny, family):
     from hf_diffnet import load_model
