@@ -4,17 +4,22 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
+import transformers
 from tiny_models import TEST, TRAIN
 
 from hf_diffnet import evaluate_model, export_model, train
 from hf_diffnet.data.overlap import hold_out
 from hf_diffnet.data.writing import write_rows
+from hf_diffnet.reproduction.records import right_probabilities
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 
 
 @pytest.fixture
 def run_script(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+
     def run(script, *words):
         monkeypatch.setattr(sys, "argv", [script, *map(str, words), "--output", str(tmp_path / "found.json")])
         with pytest.raises(SystemExit, match="0"):
@@ -55,3 +60,21 @@ def test_other_languages_are_scored_by_a_model_of_the_english_training_rows(meas
     found = measure("measure_languages.py", "--languages", "eu")
     expected = train(tiny.recipe("transformer"), train=TRAIN[:32], test=TEST, output_dir=tmp_path / "model")["test"]
     assert {key: found["languages"]["eu"][key] for key in expected} == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_peer_learns_the_recipes_rows_and_is_scored_in_the_tests_order(measure, tiny, tmp_path):
+    found = measure("measure_peer.py", "--train", "sample:train", "--test", "sample:test")
+    recipe = tiny.recipe("transformer", encoder=tiny.encoder("deberta-v2", nli=True), batch_size=16)
+    kept, _ = hold_out(TRAIN, 0.1, seed=0)
+    runpy.run_path(str(SCRIPTS / "stock_peer.py"))["train"](recipe, kept, tmp_path / "peer")
+    model = transformers.AutoModelForMultipleChoice.from_pretrained(tmp_path / "peer")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "peer")
+
+    @torch.no_grad()
+    def right(row):
+        pair = tokenizer([" ".join(row["story"])] * 2, row["endings"], padding=True, return_tensors="pt")
+        return model(**{name: ids[None] for name, ids in pair.items()}).logits.softmax(-1)[0, row["label"]].item()
+
+    expected = list(map(right, TEST))
+    assert found["training_rows"] == len(kept) and max(expected) - min(expected) > 0.01
+    assert right_probabilities(found).tolist() == pytest.approx(expected, abs=0.0011)
