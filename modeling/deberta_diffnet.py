@@ -60,18 +60,27 @@ def _by_head(states: Tensor, heads: int) -> Tensor:
 
 def _position_scores(content: Tensor, positions: Tensor, distance: Tensor) -> Tensor:
     """Each token of `content` (rows, heads, A, D) times the position (heads, P, D) at its `distance` (..., A, B)."""
-    if torch.jit.is_tracing():  # ONNX Runtime broadcasts for free, and pays for each change of the axes' order
-        return (content @ positions.transpose(1, 2)).gather(-1, distance)
     rows, heads, tokens, size = content.shape
     # One product for each head. Broadcasting over the rows would copy the positions for each of them.
     products = torch.bmm(content.permute(1, 0, 2, 3).reshape(heads, rows * tokens, size), positions.transpose(1, 2))
     return products.reshape(heads, rows, tokens, -1).transpose(0, 1).gather(-1, distance)
 
 
-def _pairs(distance: Tensor, mask: Tensor, heads: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The distances from queries to keys and back, and the mask, by head. An exported graph copies each, so once."""
-    there, back = (side[:, None].expand(-1, heads, -1, -1) for side in (distance, distance.transpose(1, 2)))
-    return there, back, mask[:, None]
+def _bias(query: Tensor, key: Tensor, as_keys: Tensor, as_queries: Tensor, distance: Tensor, mask: Tensor) -> Tensor:
+    """What the relative positions, projected `as_keys` and `as_queries`, and the mask add to the attention's scores."""
+    hidden = torch.finfo(query.dtype).min
+    if torch.jit.is_tracing():  # ONNX Runtime broadcasts for free, and pays for each change of the axes' order
+        to_position = (query @ as_keys.transpose(1, 2)).gather(-1, distance)
+        from_position = (as_queries @ key.transpose(2, 3)).gather(-2, distance)
+        return to_position + from_position + torch.where(mask, 0.0, hidden).to(query.dtype)
+    to_position = _position_scores(query, as_keys, distance)
+    from_position = _position_scores(key, as_queries, distance.transpose(2, 3)).transpose(2, 3)
+    return torch.where(mask, to_position + from_position, hidden)
+
+
+def _pairs(distance: Tensor, mask: Tensor, heads: int) -> tuple[Tensor, Tensor]:
+    """The distances from queries to keys, and the mask, by head. An exported graph copies these, so once."""
+    return distance[:, None].expand(-1, heads, -1, -1), mask[:, None]
 
 
 def _layer(
@@ -79,11 +88,10 @@ def _layer(
     queries: Tensor,
     states: Tensor,
     relative: Tensor,
-    pairs: tuple[Tensor, Tensor, Tensor],
+    pairs: tuple[Tensor, Tensor],
     asking: _Packing,
     asked: _Packing,
 ) -> Tensor:
-    there, back, mask = pairs
     attention = layer.attention.self
     heads = attention.num_attention_heads
     scale = 1 / math.sqrt(3 * attention.attention_head_size)
@@ -92,9 +100,9 @@ def _layer(
     value = _by_head(asked.unpack(attention.value_proj(states)), heads)
 
     relative = attention.pos_dropout(relative)
-    to_position = _position_scores(query, _by_head(attention.key_proj(relative), heads) * scale, there)
-    from_position = _position_scores(key, _by_head(attention.query_proj(relative), heads) * scale, back)
-    bias = torch.where(mask, to_position + from_position.transpose(2, 3), torch.finfo(query.dtype).min)
+    as_keys = _by_head(attention.key_proj(relative), heads) * scale
+    as_queries = _by_head(attention.query_proj(relative), heads) * scale
+    bias = _bias(query, key, as_keys, as_queries, *pairs)
 
     dropout = attention.dropout.p if attention.training else 0.0
     context = functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=dropout, scale=scale)

@@ -28,7 +28,10 @@ def open_session(graph: Path) -> Any:
     runtime = onnx_runtime()
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
-    return runtime.InferenceSession(str(graph), options, providers=["CPUExecutionProvider"])
+    # On a CPU, the fused kernel is several times as slow as the sum and the normalisation that it replaces.
+    return runtime.InferenceSession(
+        str(graph), options, providers=["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]
+    )
 
 
 class ExportedSystem(ProcessorSystem):
