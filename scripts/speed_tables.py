@@ -1,5 +1,7 @@
 """The docs' tables of speed and memory, and of what the speed costs in accuracy."""
 
+from typing import Any
+
 from result_files import interval, over_seeds, read, records, table
 
 from hf_diffnet.analysis.statistics import compare
@@ -9,6 +11,10 @@ from hf_diffnet.reproduction.summary import describe_difference
 TASKS = {"training": "Training", "scoring": "Scoring", "scoring_8_endings": "Scoring 8 endings"}
 
 
+def processor(hardware: dict[str, Any]) -> str:
+    return f"{hardware['cpu']} {'with' if hardware['cpu_bf16'] else 'without'} bf16"
+
+
 def speed(name: str) -> str:
     found, lines = read(f"speed/{name}.json"), []
     for key, task in TASKS.items():
@@ -16,12 +22,12 @@ def speed(name: str) -> str:
             memory = f"{figures['peak_memory_gb']:.1f}" if "peak_memory_gb" in figures else ""
             accuracy = f"{100 * figures['accuracy']:.1f}" if "accuracy" in figures else ""
             lines.append(
-                [task, side, f"{figures['stories_per_second']:.1f}", f"{figures['ratio']:.2f}", memory, accuracy]
+                [task, side, f"{figures['stories_per_second']:.2f}", f"{figures['ratio']:.2f}", memory, accuracy]
             )
     caption = (
         f"`{found['recipe']['encoder']}`, trained on {found['training_rows']:,} rows of v1.0 val in batches of "
         f"{found['recipe']['batch_size']}, and scored on {found['scored_rows']:,} others. "
-        f"Rounds: {found['rounds']}.\n\n"
+        f"Rounds: {found['rounds']}. Processor: {processor(found['hardware'])}.\n\n"
     )
     return caption + table(["Task", "Side", "Stories a second", "Times the peer", "Peak GB", "Accuracy, %"], lines)
 
