@@ -14,7 +14,10 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
 
+from .products_diffnet import MIN_TOKENS
 from .tensors_diffnet import can_read_values, take_tokens
+
+SIZE_STEP = 32
 
 
 def is_deberta_v3(config: Any) -> bool:
@@ -34,7 +37,9 @@ class _Packing:
     def __init__(self, kept: Tensor | None) -> None:
         self.places = None
         if kept is not None:
-            self.kept = kept.flatten().nonzero()[:, 0]
+            tokens = kept.flatten().nonzero()[:, 0]
+            # oneDNN keeps a kernel for each size that it meets, so a batch is rounded up with unread tokens.
+            self.kept = functional.pad(tokens, (0, -len(tokens) % SIZE_STEP if len(tokens) >= MIN_TOKENS else 0))
             self.places = (kept.flatten().cumsum(0) - 1).reshape(kept.shape)
 
     def pack(self, states: Tensor) -> Tensor:

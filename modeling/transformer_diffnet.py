@@ -9,6 +9,7 @@ from transformers import AutoModel
 
 from .configuration_diffnet import DiffNetConfig
 from .deberta_diffnet import is_deberta_v3, run_deberta
+from .products_diffnet import faster_products
 from .tensors_diffnet import Encoded, take_tokens
 
 SHARED_LAYOUT_TYPES = ("bert", "distilbert", "roberta", "xlm-roberta")
@@ -76,7 +77,8 @@ class TransformerEncoder(nn.Module):
 
         config = self.transformer.config
         if is_deberta_v3(config):
-            return run_deberta(self.transformer, ids, types, positions, mask, wanted)
+            with faster_products(ids):
+                return run_deberta(self.transformer, ids, types, positions, mask, wanted)
         arguments = {"input_ids": ids, "attention_mask": real.long()}
         if getattr(config, "type_vocab_size", 0) > 1:
             arguments["token_type_ids"] = types
@@ -84,7 +86,8 @@ class TransformerEncoder(nn.Module):
             dtype = self.transformer.dtype
             arguments["attention_mask"] = (~mask[:, None]).to(dtype) * torch.finfo(dtype).min
             arguments["position_ids"] = positions + first_position(config)
-        return take_tokens(self.transformer(**arguments).last_hidden_state, wanted)
+        with faster_products(ids):
+            return take_tokens(self.transformer(**arguments).last_hidden_state, wanted)
 
     def _every_token(self, inputs: Mapping[str, Tensor]) -> Tensor:
         ids = inputs["input_ids"].flatten(0, -2)

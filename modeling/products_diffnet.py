@@ -1,0 +1,60 @@
+"""Faster float32 matrix products for scoring on AMD processors with AVX-512.
+
+PyTorch gives a linear layer to MKL, which runs no faster there than AVX2 allows. It gives a convolution to oneDNN,
+which uses the full width. A 1×1 convolution is the same product.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from .tensors_diffnet import can_read_values
+
+# oneDNN builds a kernel for each new shape, which costs more than it saves on a story or two.
+MIN_TOKENS = 256
+
+
+def _is_amd_with_avx512() -> bool:
+    try:
+        with Path("/proc/cpuinfo").open(encoding="utf-8") as file:
+            return "AuthenticAMD" in file.read(200) and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    except OSError:
+        return False
+
+
+MKL_IS_SLOW = _is_amd_with_avx512()
+
+
+def _is_plain(tensor: Any) -> bool:
+    """A quantised or sparse weight brings its own product."""
+    return type(tensor) in (Tensor, nn.Parameter) and tensor.dtype == torch.float32 and tensor.layout == torch.strided
+
+
+def _linear(states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if not (_is_plain(states) and _is_plain(weight)) or states.shape[:-1].numel() < MIN_TOKENS:
+        return functional.linear(states, weight, bias)
+    # With the channels last, the tokens are a picture one pixel wide, and nothing is copied.
+    picture = states.reshape(1, -1, 1, states.shape[-1]).permute(0, 3, 1, 2)
+    products = functional.conv2d(picture, weight[:, :, None, None], bias)
+    return products.permute(0, 2, 3, 1).reshape(*states.shape[:-1], -1)
+
+
+class _LinearAsConvolution(TorchFunctionMode):
+    """It holds in one thread, inside its `with`. The layers stay stock, with their hooks and adapters."""
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return _linear(*args) if func is functional.linear and len(args) == 3 else func(*args, **kwargs or {})
+
+
+def faster_products(inputs: Tensor) -> AbstractContextManager[Any]:
+    """The context in which to run a transformer on `inputs`. Training keeps MKL, so that a seed keeps its result."""
+    scoring = can_read_values(inputs) and inputs.device.type == "cpu" and not torch.is_grad_enabled()
+    if MKL_IS_SLOW and scoring and torch.backends.mkldnn.enabled and not torch.is_autocast_enabled("cpu"):
+        return _LinearAsConvolution()
+    return nullcontext()

@@ -1,0 +1,59 @@
+from contextlib import nullcontext
+
+import pytest
+import torch
+from tiny_models import FAMILIES, TRAIN, logits_of
+from torch.nn import functional
+
+from hf_diffnet import DiffNetForStoryCloze
+from hf_diffnet.modeling import products_diffnet
+
+STORIES, ENDINGS = ([row[key] for row in TRAIN[:12]] for key in ("story", "endings"))
+
+
+@pytest.fixture
+def convolved(monkeypatch):
+    """On any processor, take the path of an AMD one, and list the tokens of each convolution."""
+    sizes, stock = [], functional.conv2d
+    monkeypatch.setattr(products_diffnet, "MKL_IS_SLOW", True)
+    monkeypatch.setattr(functional, "conv2d", lambda x, *rest: sizes.append(x.shape[2]) or stock(x, *rest))
+    return sizes
+
+
+@pytest.mark.parametrize("layout", ["ending-story", "shared"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_batch_scored_by_convolutions_has_the_scores_of_its_rows_alone(tiny, convolved, family, layout):
+    torch.manual_seed(0)
+    model = DiffNetForStoryCloze.from_encoder(tiny.encoder(family), layout=layout)
+    alone = torch.cat([logits_of(model, [story], [endings]) for story, endings in zip(STORIES, ENDINGS, strict=True)])
+    assert not convolved
+    torch.testing.assert_close(logits_of(model, STORIES, ENDINGS), alone, atol=2e-5, rtol=0)
+    assert convolved
+
+
+def test_onednn_gives_the_stock_product_at_a_real_encoders_size(convolved):
+    torch.manual_seed(0)
+    layer, states = torch.nn.Linear(384, 1536), torch.randn(70, 5, 384).transpose(0, 1)
+    with torch.no_grad():
+        with products_diffnet.faster_products(states):
+            found = layer(states)
+        torch.testing.assert_close(found, layer(states))
+    assert convolved == [350]
+
+
+@pytest.mark.parametrize("case", ["gradients", "autocast", "bf16 weights", "oneDNN off", "another processor"])
+def test_anything_but_float32_scoring_keeps_the_stock_product(tiny, convolved, monkeypatch, case):
+    model = DiffNetForStoryCloze.from_encoder(tiny.encoder())
+    model.to(torch.bfloat16 if case == "bf16 weights" else torch.float32)
+    monkeypatch.setattr(products_diffnet, "MKL_IS_SLOW", case != "another processor")
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", case != "oneDNN off")
+    with torch.set_grad_enabled(case == "gradients"), torch.autocast("cpu") if case == "autocast" else nullcontext():
+        model(**model.processor(STORIES, ENDINGS, return_tensors="pt"))
+    assert not convolved
+
+
+def test_debertas_batches_come_in_few_sizes_so_that_onednns_kernels_dont_pile_up(tiny, convolved):
+    model = DiffNetForStoryCloze.from_encoder(tiny.encoder("deberta-v2"), layout="shared")
+    for count in range(8, 13):
+        logits_of(model, STORIES[:count], ENDINGS[:count])
+    assert {size % 32 for size in convolved} == {0}
