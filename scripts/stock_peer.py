@@ -44,6 +44,7 @@ def train(recipe: Any, rows: list[Example], folder: Path) -> float:
         gradient_accumulation_steps=recipe.gradient_accumulation,
         warmup_steps=recipe.warmup,
         weight_decay=recipe.weight_decay,
+        bf16=recipe.precision == "bf16",
         save_strategy="no",
         use_cpu=True,
     )

@@ -1,5 +1,7 @@
 import json
+import os
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -78,3 +80,16 @@ def test_the_peer_learns_the_recipes_rows_and_is_scored_in_the_tests_order(measu
     expected = list(map(right, TEST))
     assert found["training_rows"] == len(kept) and max(expected) - min(expected) > 0.01
     assert right_probabilities(found).tolist() == pytest.approx(expected, abs=0.0011)
+
+
+def test_the_speed_benchmark_gives_each_sides_rate_over_the_peers(tiny, tmp_path):
+    # A process of its own, since the script starts more, which must be able to import it.
+    words = ["fast", "--data", "sample:train", "--steps", "8", "--stories", "8", "--rounds", "1"]
+    settings = [f"--set={value}" for value in (f"encoder={tiny.encoder('deberta-v2')}", "batch_size=2", "epochs=8")]
+    command = [sys.executable, SCRIPTS / "benchmark_speed.py", *words, *settings, "--output", tmp_path / "found.json"]
+    subprocess.run(command, check=True, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+    found = json.loads((tmp_path / "found.json").read_text())
+    assert (found["training_rows"], found["scored_rows"], found["recipe"]["precision"]) == (16, 8, "fp32")
+    for task in ("training", "scoring", "scoring_8_endings"):
+        ours, peer = (found[task][side] for side in ("ours", "peer"))
+        assert ours["ratio"] == round(ours["stories_per_second"] / peer["stories_per_second"], 2)
