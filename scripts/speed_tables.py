@@ -15,21 +15,25 @@ def processor(hardware: dict[str, Any]) -> str:
     return f"{hardware['cpu']} {'with' if hardware['cpu_bf16'] else 'without'} bf16"
 
 
-def speed(name: str) -> str:
+def speed(name: str, *tasks: str) -> str:
     found, lines = read(f"speed/{name}.json"), []
-    for key, task in TASKS.items():
+    for key in tasks or TASKS:
         for side, figures in found[key].items():
             memory = f"{figures['peak_memory_gb']:.1f}" if "peak_memory_gb" in figures else ""
             accuracy = f"{100 * figures['accuracy']:.1f}" if "accuracy" in figures else ""
             lines.append(
-                [task, side, f"{figures['stories_per_second']:.2f}", f"{figures['ratio']:.2f}", memory, accuracy]
+                [TASKS[key], side, f"{figures['stories_per_second']:.2f}", f"{figures['ratio']:.2f}", memory, accuracy]
             )
     caption = (
         f"`{found['recipe']['encoder']}`, trained on {found['training_rows']:,} rows of v1.0 val in batches of "
-        f"{found['recipe']['batch_size']}, and scored on {found['scored_rows']:,} others. "
-        f"Rounds: {found['rounds']}. Processor: {processor(found['hardware'])}.\n\n"
+        f"{found['recipe']['batch_size']}, in {found['recipe']['precision']}"
+        + ("" if tasks == ("training",) else f", and scored on {found['scored_rows']:,} others")
+        + f". Rounds: {found['rounds']}. Processor: {processor(found['hardware'])}."
     )
-    return caption + table(["Task", "Side", "Stories a second", "Times the peer", "Peak GB", "Accuracy, %"], lines)
+    if "first_compiled_pass_seconds" in found:
+        caption += f" The compiled side's first pass, not counted, took {found['first_compiled_pass_seconds']:.0f} s."
+    header = ["Task", "Side", "Stories a second", "Times the peer", "Peak GB", "Accuracy, %"]
+    return f"{caption}\n\n{table(header, lines)}"
 
 
 def peer(name: str) -> str:
@@ -56,7 +60,8 @@ def predicting() -> str:
         [f"{c['rows']:,}", c["first_answer_seconds"], c["seconds"], c["peak_memory_gb"]] for c in found["commands"]
     ]
     return table(["Rows", "Seconds to the first answer", "Seconds in all", "Peak GB"], lines) + (
-        f"\n\nOnce the model is loaded, one story takes {found['latency_ms']:.0f} ms."
+        f"\n\nOnce the model is loaded, one story takes {found['latency_ms']:.0f} ms. "
+        f"Processor: {processor(found['hardware'])}."
     )
 
 
