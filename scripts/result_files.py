@@ -23,9 +23,9 @@ def read(path: str | Path) -> Any:
     return json.loads((RESULTS / path).read_text(encoding="utf-8"))
 
 
-def records(paper_table: str, name: str, probe: str = FULL) -> list[Record]:
-    """A row's runs under today's recipe, with whichever vectors stood in for GloVe."""
-    identity = publishable(recipe_of(ROWS[name], 0, {}))
+def records(paper_table: str, name: str, probe: str = FULL, **changes: Any) -> list[Record]:
+    """A row's runs under today's recipe and `changes`, with whichever vectors stood in for GloVe."""
+    identity = publishable(recipe_of(ROWS[name], 0, changes))
     if probe != FULL:
         identity["probe_stories"] = PROBE_STORIES.get(name)
     place = run_of(paper_table, name, 0, probe).place
