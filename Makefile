@@ -24,7 +24,7 @@ lint: install
 	$(BIN)/python scripts/update_docs.py --check
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # Rewrites the tables, the plot and the model cards from results/.
 docs: install

@@ -47,7 +47,18 @@ setup(
     ],
     extras_require={
         "onnx": ONNX,
-        "dev": [*ONNX, "build", "hypothesis", "matplotlib", "mypy", "pytest", "ruff", "tensorboard", "types-PyYAML"],
+        "dev": [
+            *ONNX,
+            "build",
+            "hypothesis",
+            "matplotlib",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "tensorboard",
+            "types-PyYAML",
+        ],
     },
     entry_points={"console_scripts": ["hf-diffnet = hf_diffnet.cli.main:main"]},
 )

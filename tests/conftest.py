@@ -3,7 +3,7 @@ import tempfile
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the models are tiny, and several tests start processes of their own
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-os.environ.setdefault("HF_MODULES_CACHE", tempfile.mkdtemp(prefix="hf-diffnet-tests-"))
+os.environ["HF_MODULES_CACHE"] = tempfile.mkdtemp(prefix="hf-diffnet-tests-")  # one for each worker
 
 import pytest
 from hypothesis import settings

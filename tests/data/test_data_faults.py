@@ -38,7 +38,7 @@ FAULTS = {
     "empty.csv": ("\n \n", "is empty"),
     "page.csv": ("\n<!DOCTYPE html><html></html>", "web page"),
     "pointer.parquet": ("version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
-    "cut.csv.gz": (gzip.compress(HEAD.encode())[:-9], "damaged gzip"),
+    "cut.csv.gz": (gzip.compress(HEAD.encode(), mtime=0)[:-9], "damaged gzip"),
     "cut.parquet": ("PAR1 and no more", "can't be read as Parquet"),
     "cut.xlsx": ("PK\x03\x04 and no more", "can't be read as an Excel workbook"),
     "one.jsonl": (LINE + '{"story": "s", "endings": ["a"]}', "line 2, column 'endings': one ending only"),

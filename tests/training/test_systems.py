@@ -82,7 +82,7 @@ def test_the_default_vectors_come_from_the_hubs_glove(tmp_path, monkeypatch):
         (b"the 1 2\nowl 3\n", "line 2"),
         (b"the 1 x\n", "line 1"),
         (b"", "no word"),
-        (gzip.compress(VECTORS)[:-9], "cut short"),
+        (gzip.compress(VECTORS, mtime=0)[:-9], "cut short"),
     ],
 )
 def test_faulty_vectors_are_refused(tmp_path, data, message):
