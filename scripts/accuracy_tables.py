@@ -3,11 +3,10 @@
 from functools import partial
 from statistics import mean
 
-from result_files import RESULTS, interval, minutes, over_seeds, read, records, table
+from result_files import RESULTS, difference_of_runs, interval, minutes, over_seeds, read, records, table
 
-from hf_diffnet.analysis.statistics import compare
-from hf_diffnet.reproduction.records import Record, earned, right_probabilities
-from hf_diffnet.reproduction.summary import describe_difference, summarise_table, to_markdown
+from hf_diffnet.reproduction.records import Record
+from hf_diffnet.reproduction.summary import summarise_table, to_markdown
 from hf_diffnet.reproduction.tables import TABLES
 
 LANGUAGES = {"es": "Spanish", "eu": "Basque", "zh": "Chinese"}
@@ -42,12 +41,12 @@ def in_bf16(*names: str) -> str:
     lines = []
     for name in names:
         runs = records("recipes", name, precision="bf16")
-        ours, fp32 = ([earned(right_probabilities(run)) for run in side] for side in (runs, records("recipes", name)))
-        times = [f"{mean(run[key] for run in runs) / 60:.1f}" for key in ("seconds", "scoring_seconds")]
+        difference = difference_of_runs(runs, records("recipes", name))
+        times = [f"{minutes(name, key, precision='bf16'):.1f}" for key in ("seconds", "scoring_seconds")]
         accuracy = over_seeds([run["test"]["accuracy"] for run in runs])
         # The seeds share a process, so a later one's peak includes what the earlier ones left.
         memory = f"{runs[0]['peak_memory_gb']:.1f}"
-        lines.append([f"`{name}`", accuracy, len(runs), describe_difference(compare(ours, fp32)), *times, memory])
+        lines.append([f"`{name}`", accuracy, len(runs), difference, *times, memory])
     header = ["Recipe", "Accuracy, %", "Seeds", "Against fp32 (95%)", "Minutes to train", "Minutes to score test"]
     return table([*header, "Peak GB"], lines)
 

@@ -7,9 +7,11 @@ from statistics import mean, stdev
 from typing import Any
 
 from hf_diffnet.analysis.probes import FULL
-from hf_diffnet.reproduction.records import Record, matching
+from hf_diffnet.analysis.statistics import compare
+from hf_diffnet.reproduction.records import Record, earned, matching, right_probabilities
 from hf_diffnet.reproduction.reproduce import run_of
 from hf_diffnet.reproduction.runs import recipe_of
+from hf_diffnet.reproduction.summary import describe_difference
 from hf_diffnet.reproduction.tables import ROWS
 from hf_diffnet.training.recipe import publishable
 
@@ -32,11 +34,10 @@ def records(paper_table: str, name: str, probe: str = FULL, **changes: Any) -> l
     return matching(RESULTS / "runs" / place, {k: v for k, v in identity.items() if k not in ("seed", "vectors")})
 
 
-def minutes(name: str, key: str = "seconds") -> float | None:
+def minutes(name: str, key: str = "seconds", **changes: Any) -> float | None:
     """The mean over a row's runs that had both cores. The others ran side by side, under `--jobs`."""
-    timed = [
-        run[key] / 60 for run in records("recipes", name) if run["hardware"]["threads"] == run["hardware"]["cores"]
-    ]
+    runs = records("recipes", name, **changes)
+    timed = [run[key] / 60 for run in runs if run["hardware"]["threads"] == run["hardware"]["cores"]]
     return mean(timed) if timed else None
 
 
@@ -46,6 +47,11 @@ def table(header: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
 
 def over_seeds(accuracies: Sequence[float]) -> str:
     return f"{100 * mean(accuracies):.1f} ± {100 * stdev(accuracies):.1f}"
+
+
+def difference_of_runs(first: Sequence[Record], second: Sequence[Record]) -> str:
+    ours, theirs = ([earned(right_probabilities(run)) for run in side] for side in (first, second))
+    return describe_difference(compare(ours, theirs))
 
 
 def interval(scores: Mapping[str, float]) -> str:

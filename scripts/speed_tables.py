@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from result_files import interval, over_seeds, read, records, table
+from result_files import difference_of_runs, interval, over_seeds, read, records, table
 
-from hf_diffnet.analysis.statistics import compare
-from hf_diffnet.reproduction.records import earned, right_probabilities
 from hf_diffnet.reproduction.summary import describe_difference
 
 TASKS = {"training": "Training", "scoring": "Scoring", "scoring_8_endings": "Scoring 8 endings"}
@@ -38,8 +36,7 @@ def speed(name: str, *tasks: str) -> str:
 
 def peer(name: str) -> str:
     found, runs = read(f"peer/{name}.json"), records("recipes", name)
-    ours = [earned(right_probabilities(run)) for run in runs]
-    difference = describe_difference(compare(ours, earned(right_probabilities(found))))
+    difference = difference_of_runs(runs, [found])
     lines = [
         ["peer", f"{100 * found['test']['accuracy']:.1f}", 1, ""],
         [f"`{name}`", over_seeds([run["test"]["accuracy"] for run in runs]), len(runs), difference],
