@@ -1,5 +1,6 @@
 """The recipe for a tiny model of every kind."""
 
+import csv
 import string
 from collections import Counter
 
@@ -56,6 +57,22 @@ def make_tokenizer(family):
         "unk_token": "[UNK]",
     }
     return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **special)
+
+
+_HEADER = [
+    "InputStoryid",
+    *(f"InputSentence{n}" for n in range(1, 5)),
+    "RandomFifthSentenceQuiz1",
+    "RandomFifthSentenceQuiz2",
+]
+
+
+def write_official(path, rows, answers=True):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        lines = [
+            [r["id"], *r["story"], *r["endings"], *[r["label"] + 1] * answers] for r in rows if len(r["story"]) == 4
+        ]
+        csv.writer(file).writerows([_HEADER + ["AnswerRightEnding"] * answers, *lines])
 
 
 def weights_of(folder):

@@ -1,11 +1,10 @@
-import csv
 import json
 import shutil
 import zipfile
 
 import numpy as np
 import pytest
-from tiny_models import TEST, TRAIN
+from tiny_models import TEST, TRAIN, write_official
 
 from hf_diffnet import evaluate_model, train
 from hf_diffnet.data.overlap import folds
@@ -18,21 +17,6 @@ from hf_diffnet.reproduction.scheduling import chains
 from hf_diffnet.reproduction.summary import summarise_table
 from hf_diffnet.reproduction.tables import ROWS
 from hf_diffnet.training.cross_validation import cross_validate
-
-HEADER = [
-    "InputStoryid",
-    *(f"InputSentence{n}" for n in range(1, 5)),
-    "RandomFifthSentenceQuiz1",
-    "RandomFifthSentenceQuiz2",
-]
-
-
-def write_official(path, rows, answers=True):
-    with open(path, "w", newline="", encoding="utf-8") as file:
-        lines = [
-            [r["id"], *r["story"], *r["endings"], *[r["label"] + 1] * answers] for r in rows if len(r["story"]) == 4
-        ]
-        csv.writer(file).writerows([HEADER + ["AnswerRightEnding"] * answers, *lines])
 
 
 @pytest.fixture
