@@ -21,18 +21,19 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/python scripts/update_docs.py --check
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/python scripts/docs/update_docs.py --check
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # Rewrites the tables, the plot and the model cards from results/.
 docs: install
-	$(BIN)/python scripts/update_docs.py
+	$(BIN)/python scripts/docs/update_docs.py
 
 # Installs a wheel, a source archive and a git URL of the last commit, each into a fresh environment, and uses them.
 check-install: install
-	$(BIN)/python scripts/check_install.py
+	$(BIN)/python tests/check_install.py
 
 # Tries the TPU path on torch_xla's CPU device. That needs an older torch, so it has an environment of its own.
 check-xla:

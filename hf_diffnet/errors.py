@@ -1,5 +1,9 @@
 """Mistakes that the user can mend. The command line prints their message and exits with status 2."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class DiffNetError(ValueError):
     """The base of every error that this package raises on purpose."""
@@ -19,3 +23,30 @@ class RecipeError(DiffNetError):
 
 class TrainingError(DiffNetError):
     """A run can't start, resume or go on."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    signs = ("out of memory", "can't allocate memory", "cannot allocate memory", "resource_exhausted")
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
+
+
+def first_line(error: BaseException) -> str:
+    return next((line for line in str(error).splitlines() if line.strip()), type(error).__name__)
+
+
+@contextmanager
+def opening_model(name: str | os.PathLike[str]) -> Iterator[None]:
+    # Broad, because transformers, tokenizers, safetensors and the Hub's client share no error class.
+    try:
+        yield
+    except DiffNetError:
+        raise
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise ModelError(f"There is too little memory to open {name}. Choose a smaller model.") from error
+        if os.path.exists(name) or type(error) is ValueError:
+            raise ModelError(f"Can't open {name}: {first_line(error)}") from error
+        raise ModelError(
+            f"{name} is no folder here, and couldn't be downloaded from the Hugging Face Hub. Check the name, the "
+            f"network and, for a private model, `hf auth login`. The cause: {first_line(error)}"
+        ) from error

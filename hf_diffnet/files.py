@@ -1,10 +1,12 @@
-"""Writing results so that a half-written one never stands under its final name."""
+"""Knowing files by their contents, and writing them so that a half-written one never has its final name."""
 
+import hashlib
 import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +48,20 @@ def write_text(path: StrPath, text: str) -> None:
 
 def write_json(path: StrPath, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+@lru_cache(maxsize=256)
+def _hash_once(path: Path, *_identity: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def file_hash(path: Path) -> str:
+    """A short hash of the contents. A large file is read again only if it has changed."""
+    status = path.stat()
+    # A small file can be rewritten within one tick of the file system's clock.
+    hashing = _hash_once if status.st_size > 1 << 20 else _hash_once.__wrapped__
+    return hashing(path, status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns)
 
 
 def refuse_overwriting_inputs(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None]) -> None:

@@ -1,7 +1,7 @@
 """Tells transformers' Auto classes and `pipeline` about Diff-Net.
 
-That needs torch, which takes seconds to import. So it happens at once only if transformers is loaded already, and
-otherwise at the moment when something imports it.
+That needs torch, which takes seconds to import. So it waits until both are loaded, as they are by the time that a
+program has `AutoModel` in hand. transformers has no entry point for this, so its imports are watched.
 """
 
 import sys
@@ -10,6 +10,8 @@ from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
+
+_WATCHED = ("transformers.", "hf_diffnet.modeling.")
 
 
 def _register() -> None:
@@ -28,37 +30,44 @@ def _register() -> None:
     PIPELINE_REGISTRY.register_pipeline(TASK, StoryClozePipeline, pt_model=AutoModel, type="text")
 
 
-class _RegisteringLoader:
-    """Runs transformers' own loader, then registers."""
+class _Watcher(MetaPathFinder):
+    """Registers after a watched import that no other encloses, since only then is none of the modules half loaded."""
 
-    def __init__(self, loader: Any, finder: MetaPathFinder) -> None:
-        self._loader, self._finder = loader, finder
+    busy = False
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if self.busy or not f"{name}.".startswith(_WATCHED):
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec: Any = finder.find_spec(name, path, target)
+            if spec is not None:
+                spec.loader = spec.loader and _WatchedLoader(spec.loader, self)
+                return spec
+        return None
+
+    def register_if_loaded(self) -> None:
+        if sys.modules.get("torch") and sys.modules.get("transformers") and self in sys.meta_path:
+            sys.meta_path.remove(self)
+            _register()
+
+
+class _WatchedLoader:
+    def __init__(self, loader: Any, watcher: _Watcher) -> None:
+        self._loader, self._watcher = loader, watcher
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        if self._finder in sys.meta_path:
-            sys.meta_path.remove(self._finder)
-        _register()
-
-
-class _TransformersFinder(MetaPathFinder):
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != "transformers":
-            return None
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            spec: Any = finder.find_spec(name, path, target)
-            if spec is not None:
-                spec.loader = _RegisteringLoader(spec.loader, self)
-                return spec
-        return None
+        self._watcher.busy = True
+        try:
+            self._loader.exec_module(module)
+        finally:
+            self._watcher.busy = False
+        self._watcher.register_if_loaded()
 
 
 def register_with_transformers() -> None:
-    if "transformers" in sys.modules:
-        _register()
-    else:
-        sys.meta_path.insert(0, _TransformersFinder())
+    sys.meta_path.insert(0, watcher := _Watcher())
+    watcher.register_if_loaded()

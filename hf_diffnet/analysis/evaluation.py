@@ -8,11 +8,10 @@ from tqdm.auto import tqdm
 
 from ..data.examples import Example
 from ..data.overlap import count_seen
-from ..data.sources import ReadOptions, load_examples
+from ..data.sources import Data, ReadOptions, load_examples
+from ..loading import Models, load_model
+from ..statistics import accuracy, calibration_error, compare, credits
 from ..systems.base import System
-from ..systems.loading import load_model
-from .calibration import calibration_error
-from .statistics import accuracy, compare, credits
 
 
 def warn_if_seen(rows: Sequence[Example], keys: frozenset[str], whose: str = "The model") -> int:
@@ -36,15 +35,16 @@ def summarise(scores: Sequence[Sequence[float]], rows: Sequence[Example], seen: 
 
 
 def _evaluate(system: System, rows: Sequence[Example], whose: str) -> tuple[dict[str, Any], Any]:
-    seen, cut_before = warn_if_seen(rows, system.trained_on, whose), system.rows_cut
-    scored = tqdm(system.stream(rows), total=len(rows), desc="Scoring", unit="story", leave=False, delay=2)
-    scores = [row_scores for _, row_scores in scored]
-    summary = summarise(scores, rows, seen) | {"rows_cut": system.rows_cut - cut_before}
+    seen = warn_if_seen(rows, system.trained_on, whose)
+    scores = system.score(tqdm(rows, desc="Scoring", unit="story", leave=False, delay=2))
+    summary = summarise(scores, rows, seen) | {"rows_cut": scores.cut}
     return summary, credits(scores, [row["label"] for row in rows])
 
 
-def evaluate_model(model: Any, data: Any, *, against: Any = None, options: ReadOptions | None = None) -> dict[str, Any]:
-    """`accuracy`, `ci_low`, `ci_high`, `n`, `ties`, `seen_in_training`, `calibration_error` and `rows_cut`.
+def evaluate_model(
+    model: Models | None, data: Data, *, against: Models | None = None, options: ReadOptions | None = None
+) -> dict[str, Any]:
+    """A model's `accuracy`, `ci_low`, `ci_high`, `n`, `ties`, `seen_in_training`, `calibration_error` and `rows_cut`.
 
     With `against`, another model, it adds that one's figures as `against` and the paired `comparison`.
     """

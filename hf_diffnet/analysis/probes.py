@@ -7,10 +7,10 @@ from tqdm.auto import tqdm
 
 from ..data.examples import UNKNOWN, Example
 from ..data.overlap import story_groups
-from ..data.sentences import split_sentences
+from ..data.text import split_sentences
 from ..errors import DataError
+from ..statistics import Accuracy, Comparison, accuracy, compare, correct_together, credits
 from ..systems.base import System
-from .statistics import Accuracy, Comparison, accuracy, compare, correct_together, credits
 
 # Each position costs a pass over the data. Past this one, only a story's last sentence gets a probe.
 MAX_POSITION = 10

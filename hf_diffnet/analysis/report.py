@@ -9,20 +9,19 @@ from typing import Any, ClassVar
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from ..data.text import printable
+
 WIDTH = 100
-# Controls, the marks that reorder the text after them, and halves of surrogate pairs, which UTF-8 can't hold.
-UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def printable(text: str) -> str:
-    """The text on one line, with each character that a terminal would obey spelt out, as in `\\x1b`."""
-    return UNPRINTABLE.sub(lambda found: " " if found[0] in "\t\n\r" else ascii(found[0])[1:-1], text)
+def on_one_line(text: str) -> str:
+    return printable(re.sub("[\t\n\r]", " ", text))
 
 
 def paragraph(text: str, indent: str = "") -> str:
     """Text wrapped for the terminal. `indent` opens the first line, and the others align with it."""
     return textwrap.fill(
-        printable(text), WIDTH, initial_indent=indent, subsequent_indent=" " * len(indent), break_on_hyphens=False
+        on_one_line(text), WIDTH, initial_indent=indent, subsequent_indent=" " * len(indent), break_on_hyphens=False
     )
 
 
@@ -31,7 +30,7 @@ def percent(share: float, digits: int = 1) -> str:
 
 
 def _finalize(value: Any) -> Any:
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return on_one_line(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 TEMPLATES = Environment(

@@ -1,4 +1,4 @@
-"""The UW system's LSTM, or any causal model, as the probability of an ending with and without its story."""
+"""The systems `lm`, `pmi` and `style-lm`, on the UW system's LSTM or on any causal model."""
 
 import inspect
 import json
@@ -21,8 +21,8 @@ from ..modeling.layouts_diffnet import fit
 from ..modeling.pretrained_diffnet import SAFE_LOADING
 from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..modeling.words_diffnet import UNKNOWN_WORD, split_words
-from ..systems.batching import batch_tokens, in_batches
-from ..systems.caching import Cache, uncached
+from ..systems.base import Cache, System, WithCuts, batch_tokens, in_batches, uncached
+from .style import StyleClassifier
 
 START = "<s>"
 MAX_LENGTH = 1024
@@ -70,8 +70,8 @@ class LanguageModel(nn.Module, ABC):
 
         return in_batches(queries, lambda query: (1, len(query[0])), run, batch_tokens(device.type))
 
-    def features(self, examples: Sequence[Example], cache: Cache = uncached) -> tuple[list[np.ndarray], int]:
-        """For each ending, log p(ending | story), log p(ending) and their difference; and how many rows were cut."""
+    def features(self, examples: Sequence[Example], cache: Cache = uncached) -> WithCuts[np.ndarray]:
+        """For each ending, log p(ending | story), log p(ending) and their difference."""
         queries: list[Query] = []
         cut = 0
         for example in examples:
@@ -87,7 +87,7 @@ class LanguageModel(nn.Module, ABC):
         pairs = [
             np.array([next(values) for _ in range(2 * len(row["endings"]))], float).reshape(2, -1) for row in examples
         ]
-        return [np.stack([given, alone, given - alone], axis=1) for given, alone in pairs], cut
+        return WithCuts((np.stack([given, alone, given - alone], axis=1) for given, alone in pairs), cut)
 
 
 class LSTMLanguageModel(LanguageModel):
@@ -166,3 +166,33 @@ def load_language_model(name: StrPath) -> LanguageModel:
     model = LSTMLanguageModel(settings["words"], settings["size"])
     model.load_state_dict(load_file(Path(name) / LSTM_WEIGHTS))
     return model.eval()
+
+
+_COLUMNS = {"lm": 0, "pmi": 2}
+
+
+class LanguageModelSystem(System):
+    def __init__(self, kind: str, language_model: LanguageModel, style: StyleClassifier | None = None) -> None:
+        self.kind, self.language_model, self.style = kind, language_model, style
+
+    def frozen_model(self) -> LanguageModel:
+        return self.language_model
+
+    def features(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
+        return self.language_model.features(examples, self.cache)
+
+    def logits(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
+        features = self.features(examples)
+        if self.style is not None:
+            return WithCuts(self.style.logits(examples, features), features.cut)
+        return WithCuts((values[:, _COLUMNS[self.kind]] for values in features), features.cut)
+
+    def save(self, folder: Path) -> None:
+        self.language_model.save(folder)
+        if self.style is not None:
+            self.style.save(folder)
+
+    @classmethod
+    def load(cls, kind: str, folder: Path, device: str) -> "LanguageModelSystem":
+        style = StyleClassifier.load(folder) if kind == "style-lm" else None
+        return cls(kind, load_language_model(folder).to(device), style)

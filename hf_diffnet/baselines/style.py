@@ -13,10 +13,10 @@ from scipy import sparse
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from ..analysis.statistics import credits
 from ..data.examples import Example
 from ..errors import DataError, DiffNetError, ModelError
 from ..files import atomic_path, write_json
+from ..statistics import credits
 from ..systems.base import System
 from .style_features import features_of_endings, style_features
 

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Iterator
 
 from ..data.examples import UNKNOWN, Example
-from ..data.problems import printable
 from ..data.sources import stream_rows
-from .data_options import add_data_options, read_options
+from ..data.text import printable
+from .options import add_data_options, read_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.action == "show":
         _show(arguments)
         return
-    from ..data.export import export_data
+    from ..data.builder import export_data
 
     for split, size in export_data(arguments.name, arguments.output_dir, arguments.data_dir).items():
         print(f"Wrote {size:,} rows of {split} to {arguments.output_dir}")

@@ -2,9 +2,22 @@
 
 import argparse
 import json
+from collections.abc import Mapping
+from typing import Any
 
-from .data_options import add_data_options, read_options
-from .wording import describe_accuracy
+from .options import add_data_options, read_options
+
+
+def describe_accuracy(result: Mapping[str, Any]) -> str:
+    notes = [
+        f"{result[key]:,} {words}"
+        for key, words in (("ties", "tied"), ("seen_in_training", "seen in training"))
+        if result[key]
+    ]
+    return (
+        f"{result['accuracy']:.1%} of {result['n']:,} stories "
+        f"(95% interval {result['ci_low']:.1%} to {result['ci_high']:.1%})" + "".join(f", {note}" for note in notes)
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,8 +4,7 @@ import argparse
 from itertools import islice
 
 from ..errors import DiffNetError
-from .audit import add_report_options, check_outputs, show_report
-from .story_options import add_story_options, given_examples
+from .options import add_report_options, add_story_options, check_outputs, given_examples, show_report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.first is not None and arguments.first < 1:
         raise DiffNetError(f"--first must be 1 or more, not {arguments.first}.")
-    check_outputs(arguments, [arguments.data])
+    check_outputs(arguments, [arguments.output], [arguments.model])
 
     from ..analysis.explanation import explain
 

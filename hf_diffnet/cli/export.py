@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..hub.export import export_model
+    from ..onnx_export import export_model
 
     check = export_model(arguments.model, arguments.output_dir, int8=arguments.int8, overwrite=arguments.overwrite)
     print(

@@ -3,19 +3,15 @@
 import argparse
 import json
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 from tqdm.auto import tqdm
 
-from ..data.problems import printable, quote
-from ..data.sources import input_files
+from ..data.problems import quote
+from ..data.text import printable
 from ..data.writing import check_output_format, write_rows, write_submission
 from ..errors import DataError
-from ..files import refuse_overwriting_inputs
-from ..hub.folder import model_files
-from .data_options import read_options
-from .story_options import add_story_options, given_examples
+from .options import add_story_options, check_outputs, given_examples
 
 Prediction = dict[str, Any]
 
@@ -31,14 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _check(arguments: argparse.Namespace) -> int:
     """Find every mistake before a model is loaded, and count the rows."""
-    inputs = input_files(arguments.data, read_options(arguments)) if arguments.data else []
-    inputs += [file for model in arguments.models for file in model_files(model)]
-    refuse_overwriting_inputs([arguments.output, arguments.submission], inputs)
+    check_outputs(arguments, [arguments.output, arguments.submission], arguments.models)
     if arguments.output:
         check_output_format(arguments.output)
-    if arguments.submission and (
-        Path(arguments.submission).is_dir() or not arguments.submission.lower().endswith(".zip")
-    ):
+    if arguments.submission and not arguments.submission.lower().endswith(".zip"):
         raise DataError(f"--submission writes a zip file, so its name must end in .zip: got {arguments.submission}.")
     count = 0
     for row in given_examples(arguments):
@@ -68,7 +60,7 @@ def _shown(predictions: Iterable[Prediction], arguments: argparse.Namespace) -> 
 def run(arguments: argparse.Namespace) -> None:
     count = _check(arguments)
 
-    from ..systems.loading import load_model
+    from ..loading import load_model
 
     predictions = _shown(load_model(arguments.models).predict(given_examples(arguments)), arguments)
     stream: Iterable[Prediction] = tqdm(predictions, total=count, desc="Scoring", unit="story", leave=False, delay=2)

@@ -10,6 +10,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..hub.push import push
+    from ..hub.publishing import push
 
     print(push(arguments.model, arguments.repo, private=arguments.private))

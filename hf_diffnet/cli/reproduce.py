@@ -3,8 +3,8 @@
 import argparse
 import json
 
+from ..recipes import parse_assignments
 from ..reproduction.tables import TABLES
-from ..training.recipe import parse_assignments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from ..data.sources import ReadOptions
-    from ..reproduction.reproduce import reproduce
+    from ..reproduction.plan import reproduce
     from ..reproduction.summary import to_markdown
 
     summaries = reproduce(

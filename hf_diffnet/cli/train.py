@@ -6,9 +6,9 @@ import os
 from typing import Any
 
 from ..errors import DiffNetError
-from ..training.recipe import DEFAULT_RECIPE, parse_assignments, recipe_names
-from .data_options import add_data_options, read_options
-from .wording import describe_accuracy
+from ..recipes import DEFAULT_RECIPE, parse_assignments, recipe_names
+from .evaluate import describe_accuracy
+from .options import add_data_options, read_options
 
 _SHORTCUTS = {"encoder": "NAME", "seed": "N", "epochs": "N", "max_steps": "N", "batch_size": "N", "learning_rate": "X"}
 
@@ -38,8 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..training.continuing import starting_recipe
-    from ..training.recipe import load_recipe
+    from ..recipes import load_recipe
+    from ..training.inputs import starting_recipe
     from ..training.run import train
 
     changes: dict[str, Any] = parse_assignments(arguments.set)

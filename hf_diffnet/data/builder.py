@@ -1,28 +1,23 @@
-"""The `datasets` builder of the Story Cloze Test, ROCStories and XStoryCloze."""
+"""The named data sets for the `datasets` library: in memory, or as Parquet files with a card."""
 
-import hashlib
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import datasets
-import pyarrow
 from datasets.exceptions import DatasetGenerationError
 
 from ..errors import DataError
-from ..files import StrPath
+from ..files import StrPath, file_hash, refuse_overwriting_inputs, write_text
+from .catalog import collection, not_found, search
 from .options import ReadOptions
-from .sources import load_corpus, stream_rows
-from .splits import collection, content_hash, not_found, search
+from .sources import dataset_features, load_corpus, stream_rows
+from .writing import write_rows
 
 logger = logging.getLogger(__name__)
-
-_TEXTS = datasets.List(datasets.Value("string"))
-STORY_FEATURES = datasets.Features({"id": datasets.Value("string"), "story": _TEXTS})
-EXAMPLE_FEATURES = datasets.Features({**STORY_FEATURES, "endings": _TEXTS, "label": datasets.Value("int64")})
 
 
 @dataclass
@@ -37,7 +32,7 @@ class StoryCloze(datasets.GeneratorBasedBuilder):
     BUILDER_CONFIG_CLASS = StoryClozeConfig
 
     def _info(self) -> datasets.DatasetInfo:
-        features = STORY_FEATURES if self.config.name == "rocstories" else EXAMPLE_FEATURES
+        features = dataset_features(endings=self.config.name != "rocstories")
         return datasets.DatasetInfo(description=collection(self.config.name).terms, features=features)
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
@@ -75,7 +70,7 @@ def load_story_cloze(name: str, data_dir: StrPath | None = None) -> datasets.Dat
             config_name=name,
             data_dir=str(data_dir) if data_dir else None,
             splits=[split for split in files if split not in missing],
-            content=content_hash(path for paths in files.values() for path in paths),
+            content=" ".join(file_hash(path) for paths in files.values() for path in paths),
         )
         try:
             builder.download_and_prepare()
@@ -86,11 +81,54 @@ def load_story_cloze(name: str, data_dir: StrPath | None = None) -> datasets.Dat
         return _Splits(builder.as_dataset(in_memory=True))
 
 
-def to_dataset(examples: Iterable[Mapping[str, Any]]) -> datasets.Dataset:
-    schema, remaining = EXAMPLE_FEATURES.arrow_schema, iter(examples)
-    batches, digest = [], hashlib.sha256()
-    while rows := list(islice(remaining, 10_000)):
-        batches.append(pyarrow.RecordBatch.from_pylist(rows, schema=schema))
-        digest.update(batches[-1].serialize())
-    # Left to itself, `datasets` would pickle the whole table to fingerprint it.
-    return datasets.Dataset(pyarrow.Table.from_batches(batches, schema), fingerprint=digest.hexdigest()[:16])
+_MARK = "Written by `hf-diffnet data export`."
+_COLUMNS = {
+    "id": "The row's id in the original files, or its position from 0",
+    "story": "The sentences, in order",
+    "endings": "The candidate endings",
+    "label": "The index of the right ending, from 0, or -1 where it isn't public",
+}
+
+
+def _card(name: str, sizes: dict[str, int], columns: list[str]) -> str:
+    from huggingface_hub import DatasetCardData
+
+    entry = collection(name)
+    files = [{"split": split, "path": f"{split}.parquet"} for split in sizes]
+    metadata = DatasetCardData(
+        pretty_name=name,
+        language=[entry.language],
+        license="cc-by-sa-4.0" if name.startswith("xstorycloze") else None,
+        task_categories=["multiple-choice" if "endings" in columns else "text-generation"],
+        configs=[{"config_name": name, "default": True, "data_files": files}],
+    )
+    return "\n".join(
+        [
+            f"---\n{metadata.to_yaml()}\n---\n\n# {name}\n",
+            f"{entry.terms} Check the terms before you share this copy.\n",
+            "| Split | Rows |\n|---|---|",
+            *(f"| `{split}` | {size:,} |" for split, size in sizes.items()),
+            "\n| Column | Holds |\n|---|---|",
+            *(f"| `{column}` | {_COLUMNS[column]} |" for column in columns),
+            f"\n{_MARK} Open it with `datasets.load_dataset(folder)`.\n",
+        ]
+    )
+
+
+def export_data(name: str, output_dir: StrPath, data_dir: StrPath | None = None) -> dict[str, int]:
+    """Write the splits at hand, and give the number of rows in each. Only an export of the same set is replaced."""
+    folder = Path(output_dir)
+    card = folder / "README.md"
+    if folder.exists() and not folder.is_dir():
+        raise DataError(f"{folder} is a file. Name a folder.")
+    splits = load_story_cloze(name, data_dir)
+    paths = {split: folder / f"{split}.parquet" for split in splits}
+    refuse_overwriting_inputs(paths.values(), (path for split in splits for path in search(name, split, data_dir)))
+    if card.exists():
+        text = card.read_text(encoding="utf-8", errors="replace")
+        if _MARK not in text or f"\n# {name}\n" not in text:
+            raise DataError(f"{card} isn't from an export of {name}, and would be replaced. Choose another folder.")
+    for split, rows in splits.items():
+        write_rows(paths[split], rows)
+    write_text(card, _card(name, splits.num_rows, next(iter(splits.values())).column_names))
+    return dict(splits.num_rows)

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from ..errors import DataError
 
-Row = Mapping[str, Any]
-R = TypeVar("R", bound=Row)
+WithStory = Mapping[str, Any]
+R = TypeVar("R", bound=WithStory)
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
@@ -42,7 +42,7 @@ def story_key(story: Sequence[str] | str) -> str | None:
     return _hash(f"story:{kept}") if kept else None
 
 
-def row_keys(row: Row) -> set[str]:
+def row_keys(row: WithStory) -> set[str]:
     """Hashes of a row's story, and of its id if that is a UUID. Model folders store them, so they never change."""
     keys = {key} if (key := story_key(row["story"])) else set()
     identifier = str(row.get("id", "")).strip().lower()
@@ -51,20 +51,20 @@ def row_keys(row: Row) -> set[str]:
     return keys
 
 
-def all_keys(rows: Iterable[Row]) -> frozenset[str]:
+def all_keys(rows: Iterable[WithStory]) -> frozenset[str]:
     return frozenset(key for row in rows for key in row_keys(row))
 
 
-def corpus_keys(stories: Sequence[Row]) -> frozenset[str]:
+def corpus_keys(stories: Sequence[WithStory]) -> frozenset[str]:
     """A corpus story holds its own ending, so it also gives away an example that is the same story without it."""
     return all_keys(stories) | all_keys({"story": row["story"][:-1]} for row in stories)
 
 
-def count_seen(rows: Iterable[Row], keys: AbstractSet[str]) -> int:
+def count_seen(rows: Iterable[WithStory], keys: AbstractSet[str]) -> int:
     return sum(any(key in keys for key in row_keys(row)) for row in rows)
 
 
-def story_groups(rows: Iterable[Row]) -> list[int]:
+def story_groups(rows: Iterable[WithStory]) -> list[int]:
     """A number for each row, from 0 in order of appearance, equal for rows that overlap directly or through others."""
     parents: list[int] = []
     first_with_key: dict[str, int] = {}
@@ -83,7 +83,7 @@ def story_groups(rows: Iterable[Row]) -> list[int]:
     return [numbers.setdefault(root(index), len(numbers)) for index in range(len(parents))]
 
 
-def _shuffled_groups(rows: Sequence[Row], seed: int) -> list[list[int]]:
+def _shuffled_groups(rows: Sequence[WithStory], seed: int) -> list[list[int]]:
     members: dict[int, list[int]] = {}
     for index, group in enumerate(story_groups(rows)):
         members.setdefault(group, []).append(index)
@@ -104,7 +104,7 @@ def hold_out(rows: Sequence[R], fraction: float, seed: int) -> tuple[list[R], li
     return [row for index, row in enumerate(rows) if index not in held], [rows[index] for index in sorted(held)]
 
 
-def folds(rows: Sequence[Row], k: int, seed: int) -> list[list[int]]:
+def folds(rows: Sequence[WithStory], k: int, seed: int) -> list[list[int]]:
     """The row indices of `k` folds, as even as the story groups allow."""
     if k < 2:
         raise DataError(f"Cross-validation needs at least 2 folds, not {k}.")
@@ -117,7 +117,7 @@ def folds(rows: Sequence[Row], k: int, seed: int) -> list[list[int]]:
     return [sorted(part) for part in parts]
 
 
-def fingerprint(rows: Iterable[Row]) -> str:
+def fingerprint(rows: Iterable[WithStory]) -> str:
     """A hash that changes with any id, text or answer, and with the rows' order."""
     digest = hashlib.sha256()
     for row in rows:

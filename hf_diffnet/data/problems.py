@@ -1,16 +1,15 @@
 """Bad rows, gathered so that one message can name several."""
 
-import re
 import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ..errors import DataError
+from .text import printable
 
 SHOWN = 10
 GIVE_UP_AFTER = 1_000
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 60
 _SHORT.maxlevel = 2
@@ -52,11 +51,6 @@ class Problems:
             least = "at least " if self.full else ""
             more = [f"and {self.count - SHOWN:,} more."] if self.count > SHOWN else []
             raise DataError("\n  ".join([f"{self.source} has {least}{self.count:,} bad rows:", *self.lines, *more]))
-
-
-def printable(text: str) -> str:
-    """`text` with the characters that could steer a terminal spelt as escapes."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def quote(value: object) -> str:

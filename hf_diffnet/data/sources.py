@@ -1,31 +1,32 @@
 """The one way in: from DATA, in any of its forms, to checked rows."""
 
+import hashlib
 import logging
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..errors import DataError
 from ..files import StrPath
 from . import limits
+from .catalog import COLLECTIONS, collection, hub_rows, parse_hub_name, split_files, split_name
 from .examples import Example, Story
-from .formats.opening import is_pipe
-from .hub import hub_rows, parse_hub_name
+from .formats import file_records, memory_records
+from .formats.decoding import is_pipe
 from .options import Columns, ReadOptions
 from .overlap import story_key
-from .parsing import NEEDS_ANSWERS, Need, parse_records
-from .records import file_records, memory_records
-from .splits import COLLECTIONS, collection, split_files, split_name
+from .parsing import IN_MEMORY, NEEDS_ANSWERS, Need, parse_records
 
 if TYPE_CHECKING:
-    from datasets import Dataset
+    from datasets import Dataset, Features
 
-Data = StrPath | Iterable[Mapping[str, Any]]
+# A file, a named split or `hub:`; or rows in memory: dicts, a `datasets.Dataset` or a pandas DataFrame.
+Data = StrPath | Iterable[Any]
 
-IN_MEMORY = "rows in memory"
 ROW_BYTES = 340  # a dict and two lists, without their texts
 logger = logging.getLogger(__name__)
 
@@ -60,14 +61,20 @@ def _source_name(data: Data) -> str:
     return str(data) if isinstance(data, str | os.PathLike) else IN_MEMORY
 
 
+def one_or_more(data: Data | Mapping[str, Any]) -> Data:
+    """DATA, where a single row may stand for a list of one. A `DatasetDict` is a mapping too, but no row."""
+    is_row = isinstance(data, Mapping) and not any(hasattr(value, "column_names") for value in data.values())
+    return [data] if is_row else data
+
+
 def stream_rows(data: Data, options: ReadOptions | None, need: Need) -> Iterator[Example]:
     """One pass over DATA. A fault anywhere in it raises by the end of the pass."""
     options = options or ReadOptions()
     if isinstance(data, Mapping):
         raise DataError("Expected rows, and got one mapping. Choose a split of it, or put a single row in a list.")
     if not isinstance(data, str | os.PathLike):
-        rows = data.to_dict("records") if hasattr(data, "iloc") and hasattr(data, "to_dict") else data
-        yield from parse_records(memory_records(rows), IN_MEMORY, options, need)
+        # An iterator may never end, so its first bad row is raised at once.
+        yield from parse_records(memory_records(data), IN_MEMORY, options, need, at_once=isinstance(data, Iterator))
     elif _is_hub(data):
         yield from parse_records(memory_records(hub_rows(str(data))), str(data), options, need)
     else:
@@ -132,6 +139,27 @@ def load_corpus(data: Data, options: ReadOptions | None = None) -> list[Story]:
     return list(stories.values())
 
 
+def dataset_features(endings: bool = True) -> "Features":
+    from datasets import Features, List, Value
+
+    texts = List(Value("string"))
+    return Features(
+        {"id": Value("string"), "story": texts} | ({"endings": texts, "label": Value("int64")} if endings else {})
+    )
+
+
+def _to_dataset(examples: Iterator[Example]) -> "Dataset":
+    import pyarrow
+    from datasets import Dataset
+
+    schema, batches, digest = dataset_features().arrow_schema, [], hashlib.sha256()
+    while rows := list(islice(examples, 10_000)):
+        batches.append(pyarrow.RecordBatch.from_pylist(rows, schema=schema))
+        digest.update(batches[-1].serialize())
+    # Left to itself, `datasets` would pickle the whole table to fingerprint it.
+    return Dataset(pyarrow.Table.from_batches(batches, schema), fingerprint=digest.hexdigest()[:16])
+
+
 def read_examples(
     path: StrPath,
     *,
@@ -141,10 +169,8 @@ def read_examples(
     label_base: int | None = None,
 ) -> "Dataset":
     """A file's examples, as a `datasets.Dataset` in memory."""
-    from .builder import to_dataset
-
     options = ReadOptions(None, story_column, ending_column, label_column, label_base)
-    return to_dataset(_within_memory(stream_rows(path, options, "endings"), path))
+    return _to_dataset(_within_memory(stream_rows(path, options, "endings"), path))
 
 
 def describe_data(data: Data) -> dict[str, Any]:

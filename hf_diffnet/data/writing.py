@@ -12,7 +12,7 @@ from typing import Any
 
 from ..errors import DataError
 from ..files import StrPath, atomic_path
-from .formats.formulas import defuse
+from .formats.delimited import defuse
 from .problems import quote
 
 Rows = Iterable[Mapping[str, Any]]

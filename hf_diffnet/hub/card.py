@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
-from ..training.recipe import load_recipe, recipe_names
+from ..recipes import load_recipe, recipe_names
 
 TEMPLATE = Path(__file__).parent / "templates" / "model_card.md.jinja"
 # Stands where the repository's id will be. Publishing replaces it.

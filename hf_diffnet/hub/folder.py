@@ -17,6 +17,7 @@ from safetensors import SafetensorError
 
 from ..errors import DiffNetError, ModelError
 from ..files import StrPath, sync, write_json
+from ..modeling.versions_diffnet import check_format_version
 
 FOLDER_FORMAT = 1
 MANIFEST, CONFIG, CARD = "system.json", "config.json", "README.md"
@@ -83,8 +84,12 @@ def claim(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def refuse_replacing(folder: Path) -> None:
-    """Stop before a model, or a file of the user's that has the name of one of a model's, would be replaced."""
+def guard_output(folder: Path, overwrite: bool, source: StrPath | None = None) -> None:
+    """Stop before the model `source` would be replaced or, without `overwrite`, any model or file of the user's."""
+    if source is not None and folder.is_dir() and Path(source).is_dir() and folder.samefile(source):
+        raise ModelError(f"{folder} is the model that this command reads. Write the new one to another folder.")
+    if overwrite:
+        return
     if holds_model(folder):
         raise DiffNetError(f"{folder} already holds a model. Choose another folder, or replace it with --overwrite.")
     for name in (CARD, RECIPE, SCORES, TRAINED_ON, "words.json", "style.json", "tokenizer.json"):
@@ -139,11 +144,7 @@ def read_manifest(folder: Path, name: StrPath) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         return _without_manifest(folder, name)
     manifest = read_json(folder / MANIFEST)
-    version = manifest.get("format_version")
-    if version not in range(1, FOLDER_FORMAT + 1):
-        raise ModelError(
-            f"{name} has format version {version}; this release reads up to {FOLDER_FORMAT}. Upgrade hf-diffnet."
-        )
+    check_format_version(manifest.get("format_version"), name, FOLDER_FORMAT, ModelError)
     needed = [file for file in _listed_files(folder) if file not in (CARD, RECIPE, SCORES) and not file.endswith(".py")]
     if missing := [file for file in needed if not (folder / file).is_file()]:
         raise ModelError(f"{name} is incomplete: it lacks {', '.join(missing)}.")
@@ -176,8 +177,9 @@ def model_files(model: StrPath) -> list[Path]:
     """The files of a local model, which no output may replace."""
     folder = Path(model).expanduser()
     with suppress(OSError, ModelError):  # loading the model will say what is wrong with it
-        return [folder / name for name in (*read_manifest(folder, model)["files"], MANIFEST)]
-    return []
+        if names := read_manifest(folder, model)["files"]:
+            return [folder / name for name in (*names, MANIFEST)]
+    return list(folder.iterdir()) if folder.is_dir() else []
 
 
 def read_trained_on(folder: Path) -> frozenset[str]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.statistics import Accuracy, accuracy
 from ..errors import DiffNetError
+from ..statistics import Accuracy, accuracy
 
 
 def _plain(value: Any) -> Any:

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.statistics import winners
 from ..data.examples import Example
+from ..errors import DiffNetError
 from ..files import write_json
 from ..hub.folder import read_json
-from ..training.recipe import with_defaults
+from ..modeling.versions_diffnet import check_format_version
+from ..recipes import with_defaults, without_added_defaults
+from ..statistics import winners
 
-Record = dict[str, Any]
+RunRecord = dict[str, Any]
 RECORD_FORMAT = 1
 # In a probe's record: its own model's answers on the entire story, where the seed's record is of another training.
 ENTIRE_STORY = "entire_story_thousandths"
-# Every key that is added goes here, with its default. Otherwise it would rename the folders of users' trained models.
-_ADDED_KEYS = {"probe_stories": None, "corpus_stories": 0, "teacher": None}
 
 
 def pack(scores: Sequence[Sequence[float]], rows: Sequence[Example]) -> str:
@@ -37,7 +37,7 @@ def right_probabilities(record: Mapping[str, Any], key: str = "right_thousandths
     return np.array(record[key].split(), dtype=int) / 1000
 
 
-def first_stories(record: Record, count: int | None) -> Record:
+def first_stories(record: RunRecord, count: int | None) -> RunRecord:
     """The record with only its first `count` probabilities, or with all of them."""
     return record | {"right_thousandths": " ".join(record["right_thousandths"].split()[:count])}
 
@@ -48,7 +48,7 @@ def earned(probabilities: np.ndarray) -> np.ndarray:
 
 def run_name(identity: Mapping[str, Any]) -> str:
     """Runs with other settings get other names, so that no scoring of a test split is ever overwritten."""
-    named = {key: value for key, value in identity.items() if (key, value) not in _ADDED_KEYS.items()}
+    named = without_added_defaults(identity)
     return f"seed-{identity['seed']}-{hashlib.sha256(json.dumps(named, sort_keys=True).encode()).hexdigest()[:8]}"
 
 
@@ -56,13 +56,19 @@ def _agrees(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> bool:
     return all(stored.get(key) == value for key, value in asked.items())
 
 
-def matching(folder: Path, identity: Mapping[str, Any]) -> list[Record]:
+def _read_record(path: Path) -> RunRecord:
+    record = read_json(path)
+    check_format_version(record.get("format_version"), path, RECORD_FORMAT, DiffNetError)
+    return record
+
+
+def matching(folder: Path, identity: Mapping[str, Any]) -> list[RunRecord]:
     """The records that agree with every key of `identity`."""
-    records = [read_json(path) for path in sorted(folder.glob("seed-*.json"))]
+    records = map(_read_record, sorted(folder.glob("seed-*.json")))
     return [record for record in records if _agrees(with_defaults(record["identity"]), identity)]
 
 
-def save_record(folder: Path, identity: Mapping[str, Any], figures: Mapping[str, Any]) -> Record:
+def save_record(folder: Path, identity: Mapping[str, Any], figures: Mapping[str, Any]) -> RunRecord:
     record = {**figures, "format_version": RECORD_FORMAT, "identity": identity}
     write_json(folder / f"{run_name(identity)}.json", record)
     return record

@@ -11,25 +11,25 @@ from ..analysis.evaluation import summarise
 from ..analysis.probes import FULL, probe_examples
 from ..data.examples import Example
 from ..data.overlap import count_seen, fingerprint, folds
-from ..data.sources import ReadOptions, describe_data, input_files, load_examples
+from ..data.sources import ReadOptions, describe_data, load_examples
 from ..data.writing import write_submission
 from ..errors import DataError
 from ..hub.folder import MANIFEST
+from ..loading import load_model
+from ..recipes import keys_of, load_recipe, publishable
+from ..recipes.keys import Recipe
 from ..systems.base import System
-from ..systems.loading import load_model
-from ..training.inputs import file_hash, reads_corpus
-from ..training.recipe import keys_of, load_recipe, publishable
+from ..training.inputs import input_hashes, reads_corpus
 from ..training.run import train
-from ..training.settings import Recipe
-from .records import ENTIRE_STORY, Record, matching, pack, run_name, save_record
-from .tables import ROWS, Row
+from .records import ENTIRE_STORY, RunRecord, matching, pack, run_name, save_record
+from .tables import ROWS, Entry
 
 FOLDS = 5
 # The ways of running a row, which are also the folders of their records.
 TEST, CROSS_VALIDATION, PROBED, RETRAINED = "v1.0", "v1.5", "probes", "probes-retrained"
 
 
-def recipe_of(row: Row, seed: int, changes: Mapping[str, Any]) -> Recipe:
+def recipe_of(row: Entry, seed: int, changes: Mapping[str, Any]) -> Recipe:
     """`changes` apply to the rows that have those keys. What makes a row the row that it is can't be changed."""
     known = keys_of(load_recipe(row.recipe))
     if row.recipe == "bilstm":
@@ -41,14 +41,14 @@ def recipe_of(row: Row, seed: int, changes: Mapping[str, Any]) -> Recipe:
     return recipe
 
 
-def _two_core_minutes(record: Record, key: str) -> float:
+def _two_core_minutes(record: RunRecord, key: str) -> float:
     return record[key] / (120 if record["hardware"].get("threads") == 1 else 60)
 
 
 @dataclass(frozen=True)
 class Run:
     protocol: str
-    row: Row
+    row: Entry
     seed: int
     probe: str = FULL
 
@@ -67,7 +67,7 @@ class Runner:
     ) -> None:
         self.folder, self.changes, self.options, self.probe_stories = folder, changes, options, probe_stories
         self._splits: dict[str, list[Example]] = {}
-        self._digests: dict[str | Path, str] = {}
+        self._digests: dict[str, str] = {}
         self._entire_stories: dict[Path, str] = {}
 
     def _rows(self, name: str) -> list[Example]:
@@ -83,11 +83,10 @@ class Runner:
     def _probed_test(self) -> dict[str, list[Example]]:
         return probe_examples(self._rows("v1.0:test"))
 
-    def _digest(self, source: str | Path) -> str:
-        """The hash of a named split's rows, or of a file."""
-        if source not in self._digests:
-            self._digests[source] = file_hash(source) if isinstance(source, Path) else fingerprint(self._rows(source))
-        return self._digests[source][:16]
+    def _digest(self, split: str) -> str:
+        if split not in self._digests:
+            self._digests[split] = fingerprint(self._rows(split))[:16]
+        return self._digests[split]
 
     def _stories(self, run: Run) -> int | None:
         """How many test stories the run scores, unless it is all of them."""
@@ -102,15 +101,13 @@ class Runner:
     def _model_identity(self, run: Run) -> dict[str, Any]:
         recipe = recipe_of(run.row, run.seed, self.changes)
         values = publishable(recipe)
-        files = [Path(vectors)] if not (vectors := getattr(recipe, "vectors", "hub:")).startswith("hub:") else []
-        if reads_corpus(recipe):
-            files += input_files(recipe.corpus, self.options)  # type: ignore[attr-defined]
-        else:
+        if not reads_corpus(recipe):
             values.pop("corpus", None)
+        hashes = input_hashes(recipe, None, self.options)
         names = ["v1.5:val", "v1.5:test"] if run.protocol == CROSS_VALIDATION else ["v1.0:val", "v1.0:test"]
-        return values | {"inputs": [*map(self._digest, names), *map(self._digest, files)]}
+        return values | {"inputs": [*map(self._digest, names), *hashes.get("vectors", ()), *hashes.get("corpus", ())]}
 
-    def finished(self, run: Run) -> Record | None:
+    def finished(self, run: Run) -> RunRecord | None:
         return next(iter(matching(self.folder / "runs" / run.place, self.identity(run))), None)
 
     def _model_folder(self, run: Run) -> Path:
@@ -131,7 +128,7 @@ class Runner:
         keep_features(system)
         return system, scores
 
-    def _on_test(self, run: Run) -> Record:
+    def _on_test(self, run: Run) -> RunRecord:
         system, scores = self._train(run.unprobed if run.protocol == PROBED else run, "v1.0:val")
         rows, whole = (self._probed_test[probe][: self._stories(run)] for probe in (run.probe, FULL))
         started = time.perf_counter()
@@ -153,7 +150,7 @@ class Runner:
         recorded = self.finished(run.unprobed)
         return recorded is None or recorded.get("history") != scores.get("history")
 
-    def _cross_validated(self, run: Run) -> Record:
+    def _cross_validated(self, run: Run) -> RunRecord:
         rows, started = self._rows("v1.5:val"), time.perf_counter()
         out_of_fold: dict[int, Sequence[float]] = {}
         for number, fold in enumerate(folds(rows, FOLDS, seed=0)):
@@ -174,7 +171,7 @@ class Runner:
             "right_thousandths": pack(probabilities, rows),
         }
 
-    def perform(self, run: Run) -> Record:
+    def perform(self, run: Run) -> RunRecord:
         figures = self._cross_validated(run) if run.protocol == CROSS_VALIDATION else self._on_test(run)
         return save_record(self.folder / "runs" / run.place, self.identity(run), figures)
 

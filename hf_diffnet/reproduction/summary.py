@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..analysis.probes import FULL, probe_title
-from ..analysis.statistics import compare, correct_together, wilson_interval
+from ..statistics import compare, correct_together, wilson_interval
 from ..systems.ensemble import vote
-from .records import ENTIRE_STORY, Record, earned, first_stories, right_probabilities
+from .records import ENTIRE_STORY, RunRecord, earned, first_stories, right_probabilities
 from .tables import CAPTIONS, PROBES, PUBLISHED_PROBES, ROWS, TABLES
 
 # From a row's name and a probe, the records of its seeds.
-Records = Callable[[str, str], Sequence[Record]]
+Records = Callable[[str, str], Sequence[RunRecord]]
 Line = dict[str, Any]
 
 
@@ -25,7 +25,7 @@ def _credits(name: str, probe: str, records: Records) -> np.ndarray | None:
     return earned(np.array([[vote([[p, 1 - p] for p in story])[0] for story in runs.T]]).round(9) if members else runs)
 
 
-def _changes(probed: Sequence[Record], whole: Sequence[Record]) -> list[np.ndarray]:
+def _changes(probed: Sequence[RunRecord], whole: Sequence[RunRecord]) -> list[np.ndarray]:
     """What a probe did to each story's credit, for each seed that has been scored both with and without it."""
     before, after = ({r["identity"]["seed"]: right_probabilities(r) for r in side} for side in (whole, probed))
     before |= {r["identity"]["seed"]: right_probabilities(r, ENTIRE_STORY) for r in probed if ENTIRE_STORY in r}

@@ -12,7 +12,7 @@ ALL_ROWS = {"validation_fraction": 0}
 
 
 @dataclass(frozen=True)
-class Row:
+class Entry:
     name: str
     title: str
     recipe: str
@@ -24,16 +24,16 @@ class Row:
     ensemble_of: str | None = None
 
 
-def _ablation(name: str, title: str, **changes: Any) -> Row:
-    return Row(name, title, "bilstm", 1.5, ALL_ROWS | changes, against="bilstm")
+def _ablation(name: str, title: str, **changes: Any) -> Entry:
+    return Entry(name, title, "bilstm", 1.5, ALL_ROWS | changes, against="bilstm")
 
 
 _ROWS = [
-    Row("bilstm", "BiLSTM Diff-Net", "bilstm", 1.5, ALL_ROWS),
-    Row("bilstm-ensemble", "Its ensemble", "bilstm", 0, against="bilstm", ensemble_of="bilstm"),
-    Row("bilstm-bert", "With frozen BERT features", "bilstm-bert", 30, ALL_ROWS, against="bilstm"),
-    Row("bert-large", "BERT-large and Diff-Net", "bert-large", 100),
-    Row("bert-large-plain", "BERT-large", "bert-large", 100, PLAIN, against="bert-large"),
+    Entry("bilstm", "BiLSTM Diff-Net", "bilstm", 1.5, ALL_ROWS),
+    Entry("bilstm-ensemble", "Its ensemble", "bilstm", 0, against="bilstm", ensemble_of="bilstm"),
+    Entry("bilstm-bert", "With frozen BERT features", "bilstm-bert", 30, ALL_ROWS, against="bilstm"),
+    Entry("bert-large", "BERT-large and Diff-Net", "bert-large", 100),
+    Entry("bert-large-plain", "BERT-large", "bert-large", 100, PLAIN, against="bert-large"),
     _ablation("tanh", "L1: tanh for SELU", activation="tanh"),
     _ablation("no-cosine-loss", "L2: no cosine loss", cosine_loss_weight=0),
     _ablation("original-aoa", "L3: the original AoA", attention="original"),
@@ -45,17 +45,17 @@ _ROWS = [
     _ablation("no-end-story", "No end-story feature", match_features=["end-end", "fuzzy"]),
     _ablation("no-fuzzy", "No fuzzy feature", match_features=["end-end", "end-story"]),
     _ablation("mean-pooling", "Control: a plain mean for both modules", attention="mean"),
-    Row("style", "Style", "style", 0.3, against="style-lm", one_seed=True),
-    Row("lm", "LSTM language model", "lm", 30, against="style-lm"),
-    Row("pmi", "Its PMI", "pmi", 1, against="style-lm", language_model_of="lm"),
-    Row("style-lm", "Style and LSTM", "style-lm", 1, language_model_of="lm"),
-    Row("lm-gpt2", "GPT-2", "lm", 6, GPT2, against="style-lm-gpt2", one_seed=True),
-    Row("pmi-gpt2", "GPT-2's PMI", "pmi", 6, GPT2, against="style-lm-gpt2", one_seed=True),
-    Row("style-lm-gpt2", "Style and GPT-2", "style-lm", 10, GPT2, one_seed=True),
-    Row("fast", "`fast`", "fast", 5),
-    Row("fast-plain", "`fast`, plain head", "fast", 5, PLAIN, against="fast"),
-    Row("fast-paired", "`fast`, a pass for each ending", "fast", 8, PAIRED, against="fast"),
-    Row(
+    Entry("style", "Style", "style", 0.3, against="style-lm", one_seed=True),
+    Entry("lm", "LSTM language model", "lm", 30, against="style-lm"),
+    Entry("pmi", "Its PMI", "pmi", 1, against="style-lm", language_model_of="lm"),
+    Entry("style-lm", "Style and LSTM", "style-lm", 1, language_model_of="lm"),
+    Entry("lm-gpt2", "GPT-2", "lm", 6, GPT2, against="style-lm-gpt2", one_seed=True),
+    Entry("pmi-gpt2", "GPT-2's PMI", "pmi", 6, GPT2, against="style-lm-gpt2", one_seed=True),
+    Entry("style-lm-gpt2", "Style and GPT-2", "style-lm", 10, GPT2, one_seed=True),
+    Entry("fast", "`fast`", "fast", 5),
+    Entry("fast-plain", "`fast`, plain head", "fast", 5, PLAIN, against="fast"),
+    Entry("fast-paired", "`fast`, a pass for each ending", "fast", 8, PAIRED, against="fast"),
+    Entry(
         "fast-paired-plain",
         "`fast`, a pass for each ending, plain head",
         "fast",
@@ -63,10 +63,10 @@ _ROWS = [
         PAIRED | PLAIN,
         against="fast-paired",
     ),
-    Row("base", "`base`", "base", 10, against="fast"),
-    Row("base-plain", "`base`, plain head", "base", 10, PLAIN, against="base"),
-    Row("base-paired", "`base`, a pass for each ending", "base", 17, PAIRED, against="base"),
-    Row(
+    Entry("base", "`base`", "base", 10, against="fast"),
+    Entry("base-plain", "`base`, plain head", "base", 10, PLAIN, against="base"),
+    Entry("base-paired", "`base`, a pass for each ending", "base", 17, PAIRED, against="base"),
+    Entry(
         "base-paired-plain",
         "`base`, a pass for each ending, plain head",
         "base",
@@ -74,7 +74,7 @@ _ROWS = [
         PAIRED | PLAIN,
         against="base-paired",
     ),
-    Row("best", "`best`", "best", 40, against="base"),
+    Entry("best", "`best`", "best", 40, against="base"),
 ]
 ROWS = {row.name: row for row in _ROWS}
 

@@ -1,18 +1,19 @@
 """`DiffNetForStoryCloze` and its processor, as a `System`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from ..data.examples import Example
 from ..errors import DataError, ModelError
 from ..modeling.modeling_diffnet import DiffNetForStoryCloze
 from ..modeling.processing_diffnet import DiffNetProcessor, Row
-from .base import System
-from .batching import batch_tokens, in_batches
+from .base import System, WithCuts, batch_tokens, in_batches
 
 TPU_BATCH_ROWS = 32
 _TRANSFORMER_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
@@ -30,20 +31,31 @@ def row_size(row: Row) -> int:
     return len(row["input_ids"]) if "position_ids" in row else int(np.prod(row_shape(row)))
 
 
+@contextmanager
+def _without_dropout(model: nn.Module) -> Iterator[None]:
+    """A model that someone is in the middle of training is left as it was."""
+    training = [module for module in model.modules() if module.training]
+    model.eval()
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
 class ProcessorSystem(System):
     """A system whose input comes from a `DiffNetProcessor`."""
 
     processor: DiffNetProcessor
 
-    def encode(self, examples: Sequence[Example]) -> list[Row]:
+    def encode(self, examples: Sequence[Example]) -> WithCuts[Row]:
         if not examples:
-            return []
+            return WithCuts()
         try:
             rows, cut = self.processor.encode([row["story"] for row in examples], [row["endings"] for row in examples])
         except ValueError as error:
             raise DataError(str(error)) from error
-        self.rows_cut += cut
-        return rows
+        return WithCuts(rows, cut)
 
 
 class DiffNetSystem(ProcessorSystem):
@@ -62,7 +74,7 @@ class DiffNetSystem(ProcessorSystem):
         self.model.trained_on = self.trained_on
         self.model.cpu().save_pretrained(folder)
 
-    def encode(self, examples: Sequence[Example]) -> list[Row]:
+    def encode(self, examples: Sequence[Example]) -> WithCuts[Row]:
         rows = super().encode(examples)
         if self.frozen_model():
             inputs = [{name: row.pop(name) for name in (*_TRANSFORMER_INPUTS, "segment_ids")} for row in rows]
@@ -83,7 +95,7 @@ class DiffNetSystem(ProcessorSystem):
             )
             return [output[: shape(row)[0]] for row, output in zip(batch, outputs, strict=False)]
 
-        with torch.no_grad():
+        with torch.no_grad(), _without_dropout(self.model):
             return in_batches(rows, shape, run, batch_tokens(device.type))
 
     def _frozen_features(self, rows: Sequence[Row]) -> list[np.ndarray]:
@@ -97,5 +109,13 @@ class DiffNetSystem(ProcessorSystem):
         """The logits of rows that are encoded already."""
         return self._batched(rows, lambda batch: self.model(**batch).logits, row_shape)
 
-    def logits(self, examples: Sequence[Example]) -> list[np.ndarray]:
-        return self.run(self.encode(examples))
+    def logits(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
+        rows = self.encode(examples)
+        return WithCuts(self.run(rows), rows.cut)
+
+
+def untrained_system(folder: Path, device: str) -> DiffNetSystem:
+    """The story is the premise, and the ending with the lowest probability of contradiction wins."""
+    model = DiffNetForStoryCloze.from_encoder(folder, nli_head=True, head="linear", layout="story-ending")
+    nn.init.zeros_(model.head.score.weight)
+    return DiffNetSystem(model.to(device))

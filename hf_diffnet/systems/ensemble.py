@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import softmax
 
-from ..analysis.statistics import winners
 from ..data.examples import Example
-from .base import System
+from ..statistics import winners
+from .base import System, WithCuts, cuts_in
 
 
 def vote(probabilities: Sequence[Sequence[float]]) -> np.ndarray:
@@ -26,11 +26,9 @@ class Ensemble(System):
         self.members = list(members)
         self.trained_on = frozenset().union(*(member.trained_on for member in members))
 
-    def logits(self, examples: Sequence[Example]) -> list[np.ndarray]:
-        before = [member.rows_cut for member in self.members]
+    def logits(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
         logits = [member.logits(examples) for member in self.members]
-        self.rows_cut += max(member.rows_cut - cut for member, cut in zip(self.members, before, strict=True))
         shares = [
             vote([softmax(np.asarray(one, dtype=float)).tolist() for one in row]) for row in zip(*logits, strict=True)
         ]
-        return [np.log(np.maximum(row, np.finfo(float).tiny)) for row in shares]
+        return WithCuts((np.log(np.maximum(row, np.finfo(float).tiny)) for row in shares), max(map(cuts_in, logits)))

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from ..errors import TrainingError
 from ..files import sync
-from .recipe import with_defaults
+from ..modeling.versions_diffnet import check_format_version
+from ..recipes import with_defaults
 
 CHECKPOINT_FORMAT = 1
 _STATE = "state.json"
@@ -84,10 +85,7 @@ def save_checkpoint(
 def load_checkpoint(checkpoint: Path, identity: Mapping[str, Any]) -> tuple[Progress, dict[str, Tensors]]:
     try:
         state = json.loads((checkpoint / _STATE).read_text(encoding="utf-8"))
-        if (version := state["format_version"]) > CHECKPOINT_FORMAT:
-            raise TrainingError(
-                f"{checkpoint} has format version {version}; this release reads up to {CHECKPOINT_FORMAT}. Upgrade."
-            )
+        check_format_version(state["format_version"], checkpoint, CHECKPOINT_FORMAT, TrainingError)
         changed = [
             f"{key} (was {old}, now {identity[key]})" if not key.endswith(("data", "weights")) else f"the {key}"
             for key, old in with_defaults(state["identity"]).items()

@@ -8,9 +8,9 @@ import numpy as np
 from ..data.overlap import folds
 from ..data.sources import ReadOptions, describe_data, load_examples
 from ..environment import describe_environment
-from .recipe import load_recipe, publishable
+from ..recipes import load_recipe, publishable
+from ..recipes.keys import Recipe
 from .run import train
-from .settings import Recipe
 
 
 def cross_validate(recipe: Recipe, data: Any, count: int, options: ReadOptions | None = None) -> dict[str, Any]:

@@ -3,19 +3,22 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
-from accelerate import Accelerator, PartialState
-from accelerate.state import AcceleratorState
+from accelerate import Accelerator
+from accelerate.state import is_initialized
 from accelerate.tracking import get_available_trackers
-from accelerate.utils import parse_flag_from_env
+from torch import nn
 
 from ..environment import cpu_has_bf16
 from ..errors import RecipeError
 from ..files import StrPath
 
 logger = logging.getLogger(__name__)
+
+_HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def choose_precision(asked: str, device: torch.device) -> str:
@@ -32,17 +35,29 @@ def choose_precision(asked: str, device: torch.device) -> str:
     return "bf16" if device.type == "cpu" and cpu_has_bf16() else "fp32"
 
 
-def make_accelerator(precision: str, report_to: Sequence[str], folder: StrPath) -> Accelerator:
+def make_accelerator(report_to: Sequence[str], folder: StrPath) -> Accelerator:
     available = [str(tracker) for tracker in get_available_trackers()]
     for name in report_to:
         if name not in available:
             raise RecipeError(
                 f"The tracker {name!r} is unknown or not installed. Installed: {', '.join(available) or 'none'}."
             )
-    AcceleratorState._reset_state()  # it is global, and would refuse another precision than the last run's
-    device = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU")).device
-    mixed = choose_precision(precision, device).replace("fp32", "no")
-    return Accelerator(mixed_precision=mixed, log_with=list(report_to) or None, project_dir=folder)
+    # Accelerate holds one precision for a whole process, and runs differ in theirs. So `Autocast` applies it.
+    precision = None if is_initialized() else "no"
+    return Accelerator(mixed_precision=precision, log_with=list(report_to) or None, project_dir=folder)
+
+
+class Autocast(nn.Module):
+    """A model that computes in `precision`. Accelerate marks and wraps this, and leaves the model as it is."""
+
+    def __init__(self, model: nn.Module, precision: str, device: torch.device) -> None:
+        super().__init__()
+        self.model = model
+        self.context = partial(torch.autocast, device.type, _HALF_TYPES.get(precision), precision in _HALF_TYPES)
+
+    def forward(self, **inputs: torch.Tensor) -> torch.Tensor:
+        with self.context():
+            return self.model(**inputs)["loss"].float()
 
 
 def score_across(

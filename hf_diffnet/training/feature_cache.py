@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,21 @@ import numpy as np
 from huggingface_hub import constants
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
+from torch import Tensor
 from tqdm.auto import tqdm
 
 from ..files import atomic_path
-from ..systems.base import System
-from ..systems.caching import Cache
-from .job import checksum
+from ..systems.base import Cache, System
 
 # Rows in one file: what a kill can cost.
 PIECE_ROWS = 256
+
+
+def checksum(tensors: Iterable[Tensor]) -> str:
+    total = 0
+    for tensor in tensors:
+        total = zlib.crc32(tensor.detach().cpu().contiguous().numpy().data, total) if tensor.numel() else total
+    return f"{total:08x}"
 
 
 def cached(weights: str) -> Cache:

@@ -12,28 +12,27 @@ from tqdm.auto import tqdm
 from ..baselines.language_models import (
     START,
     LanguageModel,
+    LanguageModelSystem,
     LSTMLanguageModel,
     load_language_model,
     lower_words,
     padded,
 )
-from ..baselines.language_systems import LanguageModelSystem
 from ..baselines.style import StyleClassifier, choose_c
 from ..baselines.style_features import style_features
 from ..data.examples import Story
 from ..data.overlap import corpus_keys, fingerprint, hold_out
 from ..data.sources import describe_data, load_corpus
-from ..errors import DataError
+from ..errors import DataError, opening_model
 from ..hub.folder import SCORES, read_json, read_trained_on
 from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..modeling.words_diffnet import UNKNOWN_WORD
-from ..systems.base import warn_of_cuts
-from ..systems.opening import opening
+from ..recipes.keys import LSTM, LanguageModelRecipe, Recipe, StyleRecipe
+from ..systems.base import cuts_in, warn_of_cuts
 from .feature_cache import keep_features
+from .inputs import Splits
 from .job import Fitted, Job
 from .loop import Task, Validation
-from .settings import LSTM, LanguageModelRecipe, Recipe, StyleRecipe
-from .splits import Splits
 
 
 def _fit_lstm(recipe: LanguageModelRecipe, job: Job, corpus: Sequence[Story]) -> tuple[LanguageModel, dict[str, Any]]:
@@ -85,7 +84,7 @@ def _language_system(recipe: LanguageModelRecipe, job: Job) -> tuple[LanguageMod
         model, details = _fit_lstm(recipe, job, corpus)
         seen = corpus_keys(corpus)
     else:
-        with opening(recipe.language_model):
+        with opening_model(recipe.language_model):
             model = load_language_model(recipe.language_model).to(job.accelerator.device)
         folder = Path(recipe.language_model)
         earlier = read_json(folder / SCORES) if (folder / SCORES).is_file() else {}
@@ -102,6 +101,7 @@ def _fit_style(
     """Choose C on the held-out rows, then train on all the given ones. Also gives the held-out rows' logits."""
     rows = splits.train + splits.validation
     extra = language.features(rows) if language else None
+    warn_of_cuts(cuts_in(extra or ()), len(rows))
     kept, held = (extra[: len(splits.train)], extra[len(splits.train) :]) if extra else (None, None)
     c = recipe.c_values[0]
     if splits.validation:
@@ -124,7 +124,6 @@ def fit_baseline(recipe: Recipe, job: Job) -> Fitted:
     classifier, logits = _fit_style(recipe, splits, language)
     if language:
         language.style = classifier
-        warn_of_cuts(language.rows_cut, len(splits.train) + len(splits.validation))
     return Fitted(
         language or classifier,
         recipe,

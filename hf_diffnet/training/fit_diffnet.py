@@ -5,18 +5,17 @@ from typing import Any
 import torch
 from scipy.special import log_softmax
 
-from ..analysis.calibration import fit_temperature
-from ..analysis.statistics import credits
 from ..data.overlap import fingerprint
 from ..errors import ModelError
+from ..recipes.keys import BiLSTMRecipe, DiffNetRecipe, TransformerRecipe
+from ..statistics import credits, fit_temperature
 from ..systems.base import warn_of_cuts
 from ..systems.diffnet import DiffNetSystem, row_size
 from .devices import score_across
-from .feature_cache import keep_features
-from .job import Fitted, Job, checksum
+from .feature_cache import checksum, keep_features
+from .job import Fitted, Job
 from .loop import Task, Validation
 from .networks import adopt, make_trainable, new_bilstm, new_transformer
-from .settings import BiLSTMRecipe, DiffNetRecipe, TransformerRecipe
 
 
 def _starting_point(recipe: DiffNetRecipe, job: Job) -> DiffNetSystem:
@@ -44,7 +43,7 @@ def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
     keep_features(system)
 
     rows, held_out = system.encode(splits.train), system.encode(splits.validation)
-    warn_of_cuts(system.rows_cut, len(rows) + len(held_out))
+    warn_of_cuts(rows.cut + held_out.cut, len(rows) + len(held_out))
     labels = [row["label"] for row in splits.validation]
     width = max((len(row["endings"]) for row in splits.validation), default=0)
 

@@ -1,19 +1,44 @@
-"""The local files that a recipe reads. A file can change and keep its name, so a run is known by their contents."""
+"""What a run starts from: its rows, the files that its recipe names, and the model that it goes on from."""
 
-import hashlib
+import logging
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from ..data.sources import ReadOptions, input_files
-from ..errors import DataError
-from ..files import StrPath
-from .recipe import recipe_names
-from .settings import LSTM, Recipe
+from ..data.examples import Example
+from ..data.overlap import fingerprint, hold_out
+from ..data.sources import ReadOptions, describe_data, input_files, load_examples
+from ..errors import DataError, opening_model
+from ..files import StrPath, file_hash
+from ..hub.folder import CONFIG, RECIPE, fetch, read_json
+from ..recipes import DEFAULT_RECIPE, keys_of, load_recipe, recipe_names
+from ..recipes.keys import LSTM, Recipe
 
 
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+class Splits(NamedTuple):
+    train: list[Example]
+    validation: list[Example]
+    test: list[Example]
+    given_for_training: list[Example]  # with the rows held out of it, which chose the epoch
+    description: dict[str, Any]
+
+
+def read_splits(recipe: Recipe, sources: dict[str, Any], options: ReadOptions | None) -> Splits:
+    rows = {
+        name: load_examples(data, options, answers="required") for name, data in sources.items() if data is not None
+    }
+    description = {
+        name: {**describe_data(sources[name]), "rows": len(split), "fingerprint": fingerprint(split)}
+        for name, split in rows.items()
+    }
+    given = kept = rows["train"]
+    held = rows.get("validation", [])
+    if not held and recipe.validation_fraction:
+        kept, held = hold_out(given, recipe.validation_fraction, recipe.split_seed)
+        if not kept or not held:
+            raise DataError("There are too few different stories to hold some out. Use --set validation_fraction=0.")
+    return Splits(kept, held, rows.get("test", []), given, description)
 
 
 def reads_corpus(recipe: Recipe) -> bool:
@@ -26,7 +51,10 @@ def _contents(place: StrPath | None) -> list[Path]:
 
 
 def input_hashes(recipe: Recipe, start_from: StrPath | None, options: ReadOptions | None) -> dict[str, list[str]]:
-    """By the key that names the files. What is on the Hub, in a pipe or no longer there has no entry."""
+    """A file can change and keep its name, so a run is known by its files' contents, under the key that names them.
+
+    What is on the Hub, in a pipe or no longer there has no entry.
+    """
     keys = ["teacher"] if start_from else ["teacher", "encoder", "vectors", "language_model"]
     places = {key: getattr(recipe, key, None) for key in keys}
     names = {"teacher": recipe_names(), "language_model": [LSTM]}
@@ -37,3 +65,51 @@ def input_hashes(recipe: Recipe, start_from: StrPath | None, options: ReadOption
             files["corpus"] = input_files(recipe.corpus, options)  # type: ignore[attr-defined]
     hashes = {key: [file_hash(path) for path in paths if path.is_file()] for key, paths in files.items()}
     return {key: found for key, found in hashes.items() if found}
+
+
+logger = logging.getLogger(__name__)
+
+# These only say how a new model is built. Its config holds the rest of its architecture.
+_BUILDING_KEYS = ("encoder", "nli_head", "dropout", "vectors", "vocabulary_size", "lowercase", "encoder_reads_story")
+
+
+def _fetch(start_from: StrPath) -> Path:
+    with opening_model(start_from):
+        return fetch(start_from)
+
+
+def starting_recipe(start_from: StrPath | None) -> Recipe:
+    return load_recipe(DEFAULT_RECIPE) if start_from is None else _saved_recipe(start_from, _fetch(start_from))
+
+
+def _saved_recipe(start_from: StrPath, folder: Path) -> Recipe:
+    """The recipe of a saved model or, if it has none, the paper's for its kind of encoder."""
+    if (folder / RECIPE).is_file():
+        recipe = load_recipe(folder / RECIPE)
+        # The model has had its first stage.
+        return load_recipe(recipe, corpus_stories=0, teacher=None) if "teacher" in keys_of(recipe) else recipe
+    if (folder / CONFIG).is_file() and read_json(folder / CONFIG).get("encoder_type") == "bilstm":
+        return load_recipe("bilstm")
+    return load_recipe(DEFAULT_RECIPE, encoder=start_from)
+
+
+def _architecture(recipe: Recipe, start_from: StrPath, folder: Path) -> dict[str, Any]:
+    """What the saved model's config says of the recipe's keys. Nothing, if the recipe can't train that model."""
+    if not (folder / CONFIG).is_file() or read_json(folder / CONFIG).get("encoder_type") != recipe.system:
+        return {}
+    from .networks import saved_architecture  # it needs torch
+
+    with opening_model(start_from):
+        return saved_architecture(folder, recipe)
+
+
+def inherit(recipe: Recipe, start_from: StrPath) -> Recipe:
+    """`recipe`, saying how the saved model was built, so that the new folder and its card are true."""
+    folder = _fetch(start_from)
+    earlier = _saved_recipe(start_from, folder)
+    keys = [key for key in _BUILDING_KEYS if key in keys_of(recipe) and earlier.system == recipe.system]
+    built = {key: getattr(earlier, key) for key in keys} | _architecture(recipe, start_from, folder)
+    kept = {key: value for key, value in built.items() if value != getattr(recipe, key)}
+    if kept:
+        logger.warning(f"--from keeps how that model was built, in place of the recipe's: {kept}.")
+    return replace(recipe, **kept)

@@ -1,27 +1,27 @@
 """What a run hands to the code that fits one kind of system, and what it gets back."""
 
-import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from accelerate import Accelerator
-from torch import Tensor, nn
+from torch import nn
 
 from ..data.examples import Example
 from ..data.sources import ReadOptions
-from ..systems.base import System
+from ..recipes.keys import LoopRecipe, Recipe
+from ..systems.base import System, cuts_in, warn_of_cuts
 from .checkpoints import Progress, Stage
 from .devices import score_across
+from .inputs import Splits
 from .loop import Loop, Task
-from .settings import LoopRecipe, Recipe
-from .splits import Splits
 
 
 @dataclass
 class Job:
     accelerator: Accelerator
+    precision: str
     splits: Splits
     options: ReadOptions | None
     checkpoints: Path
@@ -34,15 +34,18 @@ class Job:
         return replace(self, checkpoints=self.checkpoints / name, start=None, stage=f"{self.stage} {name}".strip())
 
     def fit(self, model: nn.Module, task: Task, recipe: LoopRecipe) -> Progress:
-        loop = Loop(self.accelerator, model, task, recipe, self.checkpoints, self.stage)
+        loop = Loop(self.accelerator, self.precision, model, task, recipe, self.checkpoints, self.stage)
         if self.resume:
             loop.resume()
         return loop.run()
 
     def logits(self, system: System, rows: Sequence[Example]) -> list[list[float]]:
-        return score_across(
-            self.accelerator, system.logits, rows, max((len(row["endings"]) for row in rows), default=0)
-        )
+        def score(own: Sequence[Example]) -> Any:
+            logits = system.logits(own)
+            warn_of_cuts(cuts_in(logits), len(own))
+            return logits
+
+        return score_across(self.accelerator, score, rows, max((len(row["endings"]) for row in rows), default=0))
 
 
 class Fitted(NamedTuple):
@@ -50,10 +53,3 @@ class Fitted(NamedTuple):
     recipe: Recipe
     validation_logits: list[list[float]]
     details: dict  # for scores.json
-
-
-def checksum(tensors: Iterable[Tensor]) -> str:
-    total = 0
-    for tensor in tensors:
-        total = zlib.crc32(tensor.detach().cpu().contiguous().numpy().data, total) if tensor.numel() else total
-    return f"{total:08x}"

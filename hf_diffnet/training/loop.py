@@ -1,14 +1,18 @@
-"""The one training loop, for every network and every device."""
+"""The one training loop, for every network and every device.
+
+A step's rows, learning rate and dropout follow from the seed and the step's number alone.
+"""
 
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
@@ -16,10 +20,73 @@ from tqdm.auto import tqdm
 
 from ..errors import TrainingError
 from ..modeling.tensors_diffnet import IGNORED_LABEL
-from .batches import epoch_batches, own_passes, rate_factor, step_seed
+from ..recipes.keys import LoopRecipe
 from .checkpoints import Progress, Tensors, list_checkpoints, load_checkpoint, save_checkpoint
-from .optimizer import load_optimizer_state, make_optimizer, optimizer_state
-from .settings import LoopRecipe
+from .devices import Autocast
+
+# Rows are sorted by length within pools of this many batches: little padding, yet new batches in every epoch.
+POOL_BATCHES = 20
+
+
+def epoch_batches(lengths: Sequence[int], size: int, seed: int, epoch: int, group_by_length: bool) -> list[list[int]]:
+    rng = np.random.default_rng([seed, epoch])
+    order = rng.permutation(len(lengths)).tolist()
+    if group_by_length:
+        pool = size * POOL_BATCHES
+        order = [
+            row for at in range(0, len(order), pool) for row in sorted(order[at : at + pool], key=lengths.__getitem__)
+        ]
+    batches = [order[at : at + size] for at in range(0, len(order), size)]
+    return [batches[index] for index in rng.permutation(len(batches))]
+
+
+def own_passes(batch: list[int], recipe: LoopRecipe, process: int, processes: int) -> list[list[int]]:
+    """One process's rows for each pass of a step. In a short batch, some are empty."""
+    own, size = batch[process::processes], recipe.batch_size
+    return [own[at * size : (at + 1) * size] for at in range(math.ceil(len(batch) / processes / size))]
+
+
+def rate_factor(recipe: LoopRecipe, step: int, steps_per_epoch: int, total: int) -> float:
+    warmup = math.ceil(recipe.warmup * total)
+    if step < warmup:
+        return (step + 1) / warmup
+    if recipe.schedule == "exponential":
+        return recipe.epoch_decay ** (step // steps_per_epoch)
+    return (total - step) / (total - warmup)
+
+
+def step_seed(seed: int, step: int, process: int) -> int:
+    """Dropout's seed. Setting it at every step leaves a checkpoint no random state to store."""
+    return int(np.random.SeedSequence([seed, step, process]).generate_state(1)[0])
+
+
+def make_optimizer(weights: Mapping[str, nn.Parameter], recipe: LoopRecipe, device: torch.device) -> Any:
+    """The new head may have its own rate. Biases and layer norms get no weight decay."""
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for name, weight in weights.items():
+        is_new = name.startswith("head.") and not name.startswith("head.nli.")
+        rate = recipe.head_learning_rate if is_new and recipe.head_learning_rate else recipe.learning_rate
+        groups.setdefault((rate, recipe.weight_decay if weight.dim() > 1 else 0.0), []).append(weight)
+    parameters = [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in groups.items()]
+    return torch.optim.AdamW(parameters, fused=device.type in ("cpu", "cuda"))
+
+
+def optimizer_state(optimizer: Any, weights: Mapping[str, nn.Parameter]) -> Tensors:
+    return {
+        f"{name}:{key}": value.cpu().contiguous()
+        for name, weight in weights.items()
+        for key, value in optimizer.state.get(weight, {}).items()
+    }
+
+
+def load_optimizer_state(optimizer: Any, weights: Mapping[str, nn.Parameter], tensors: Tensors) -> None:
+    numbers = {id(weight): n for n, weight in enumerate(w for group in optimizer.param_groups for w in group["params"])}
+    state: dict[int, Tensors] = {}
+    for full_name, tensor in tensors.items():
+        name, key = full_name.split(":")
+        state.setdefault(numbers[id(weights[name])], {})[key] = tensor.clone()
+    optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
+
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +121,7 @@ class Loop:
     def __init__(
         self,
         accelerator: Accelerator,
+        precision: str,
         model: nn.Module,
         task: Task,
         recipe: LoopRecipe,
@@ -65,8 +133,10 @@ class Loop:
         self.on_tpu = accelerator.device.type == "xla"
         model.to(accelerator.device)
         self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        self.cast = Autocast(model, precision, accelerator.device)
+        self.scaler = torch.amp.GradScaler(accelerator.device.type, enabled=precision == "fp16")
         self.wrapped, self.optimizer = accelerator.prepare(
-            model, make_optimizer(self.weights, recipe, accelerator.device)
+            self.cast, make_optimizer(self.weights, recipe, accelerator.device)
         )
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
         self.batch_rows = recipe.batch_size * recipe.gradient_accumulation * accelerator.num_processes
@@ -83,8 +153,8 @@ class Loop:
             self._set_weights(parts["weights"])
             self.best = parts["best"]
             load_optimizer_state(self.optimizer, self.weights, parts["optimizer"])
-            if self.accelerator.scaler and self.progress.scaler:
-                self.accelerator.scaler.load_state_dict(self.progress.scaler)
+            if self.progress.scaler:
+                self.scaler.load_state_dict(self.progress.scaler)
         steps = self.accelerator.gather(torch.tensor([self.progress.step], device=self.accelerator.device))
         if len(set(steps.tolist())) > 1:
             raise TrainingError(
@@ -103,10 +173,8 @@ class Loop:
             while not self.progress.finished:
                 self._epoch(bar)
         self._set_weights(self.best)
-        self.accelerator.unwrap_model(self.wrapped, keep_fp32_wrapper=False).eval()
+        self.model.eval()
         self.accelerator.free_memory()
-        # Accelerate leaves this mark, and would then give the next stage the model without mixed precision.
-        vars(self.model).pop("_is_accelerate_prepared", None)
         return self.progress
 
     def _epoch(self, bar: tqdm) -> None:
@@ -147,16 +215,15 @@ class Loop:
             inputs["labels"][len(rows) :] = IGNORED_LABEL
             share = torch.tensor(len(rows) * accelerator.num_processes / len(batch)).to(accelerator.device)
             with nullcontext() if rows is passes[-1] else accelerator.no_sync(self.wrapped):
-                loss = (
-                    self.wrapped(**{name: value.to(accelerator.device) for name, value in inputs.items()})["loss"]
-                    * share
-                )
-                accelerator.backward(loss)
+                loss = self.wrapped(**{name: value.to(accelerator.device) for name, value in inputs.items()}) * share
+                accelerator.backward(self.scaler.scale(loss))
             self.unread_loss += loss.detach()
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * rate_factor(recipe, step, self.epoch_steps, self.total)
+        self.scaler.unscale_(self.optimizer)
         accelerator.clip_grad_norm_(self.weights.values(), recipe.max_grad_norm)
-        self.optimizer.step()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
         self.optimizer.zero_grad()
         self.progress.step += 1
         if self.on_tpu:
@@ -181,7 +248,8 @@ class Loop:
         improved, logits = True, None
         if self.task.validate:
             self.wrapped.eval()
-            loss, accuracy, logits = self.task.validate()
+            with self.cast.context():
+                loss, accuracy, logits = self.task.validate()
             self._check_finite(loss)
             record |= {"validation_loss": loss} | ({} if accuracy is None else {"validation_accuracy": accuracy})
             improved = all(_rank(record) > _rank(earlier) for earlier in progress.history)
@@ -199,7 +267,7 @@ class Loop:
 
     def _save(self) -> None:
         self.progress.seconds = time.perf_counter() - self.started
-        self.progress.scaler = self.accelerator.scaler.state_dict() if self.accelerator.scaler else None
+        self.progress.scaler = self.scaler.state_dict() or None
         if self.accelerator.is_main_process:
             parts: dict[str, Any] = {
                 "weights": {name: weight.detach().cpu().contiguous() for name, weight in self.weights.items()},

@@ -9,14 +9,13 @@ from typing import Any
 import torch
 
 from ..data.examples import Example
-from ..errors import RecipeError
+from ..errors import RecipeError, opening_model
 from ..modeling.configuration_diffnet import DiffNetConfig
 from ..modeling.modeling_diffnet import DiffNetForStoryCloze
 from ..modeling.pretrained_diffnet import load_encoder
 from ..modeling.processing_diffnet import DiffNetProcessor
 from ..modeling.words_diffnet import split_words
-from ..systems.opening import opening
-from .settings import BiLSTMRecipe, DiffNetRecipe, Recipe, TransformerRecipe
+from ..recipes.keys import BiLSTMRecipe, DiffNetRecipe, Recipe, TransformerRecipe
 from .vectors import build_vocabulary
 
 _LOSS_KEYS = ("cosine_loss_weight", "embedding_l2")
@@ -30,7 +29,7 @@ def config_settings(recipe: Recipe) -> dict[str, Any]:
 
 
 def new_transformer(recipe: TransformerRecipe) -> DiffNetForStoryCloze:
-    with opening(recipe.encoder):
+    with opening_model(recipe.encoder):
         model = DiffNetForStoryCloze.from_encoder(
             recipe.encoder, nli_head=recipe.nli_head, dropout=recipe.dropout, **config_settings(recipe)
         )
@@ -45,7 +44,7 @@ def new_bilstm(recipe: BiLSTMRecipe, rows: Sequence[Example]) -> DiffNetForStory
     trained = _SPECIAL_WORDS if recipe.freeze_embeddings else trained
     settings = {"words": words, "max_length": recipe.max_length}
     if recipe.encoder:
-        with opening(recipe.encoder):
+        with opening_model(recipe.encoder):
             frozen, _, _ = load_encoder(recipe.encoder, nli_head=False, dropout=None)
             processor = DiffNetProcessor.from_encoder(recipe.encoder, with_story=recipe.encoder_reads_story, **settings)
     else:

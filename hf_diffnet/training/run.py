@@ -1,4 +1,4 @@
-"""`train`: from a recipe and data to a model folder."""
+"""`train`: from a recipe and data to a fitted system, its scores and its folder."""
 
 import logging
 import time
@@ -9,29 +9,39 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from scipy.special import softmax
+
+from ..analysis.evaluation import summarise, warn_if_seen
 from ..data.examples import Example
-from ..data.sources import ReadOptions, input_files
-from ..errors import TrainingError
-from ..files import StrPath, refuse_overwriting_inputs
+from ..data.overlap import all_keys, count_seen
+from ..data.sources import Data, ReadOptions, input_files
+from ..environment import describe_environment, peak_memory_gb
+from ..errors import RecipeError, TrainingError, is_out_of_memory
+from ..files import StrPath, refuse_overwriting_inputs, write_json
+from ..hub.card import model_card
 from ..hub.folder import (
     CARD,
     CONFIG,
+    FOLDER_FORMAT,
+    RECIPE,
     SCORES,
     TRAINED_ON,
     claim,
+    guard_output,
     holds_model,
+    new_model,
     read_json,
-    refuse_replacing,
+    write_trained_on,
 )
-from ..systems.opening import is_out_of_memory
-from .continuing import inherit, starting_recipe
-from .inputs import input_hashes
-from .recipe import load_recipe, publishable, with_defaults
-from .settings import Recipe
-from .splits import Splits, read_splits
+from ..loading import load_model
+from ..recipes import is_local, load_recipe, publishable, to_yaml, with_defaults
+from ..recipes.keys import LSTM, DiffNetRecipe, Recipe
+from .inputs import Splits, inherit, input_hashes, read_splits, starting_recipe
 
 if TYPE_CHECKING:
     from accelerate import Accelerator
+
+    from .job import Fitted, Job
 
 logger = logging.getLogger(__name__)
 
@@ -68,16 +78,16 @@ def _check_folder(folder: Path, resume: bool, overwrite: bool) -> None:
             f"{folder} holds a finished model, made with other data or settings. "
             "Train it further with --from and another folder, or replace it with --overwrite."
         )
-    refuse_replacing(folder)
+    guard_output(folder, overwrite)
 
 
 def train(
     recipe: StrPath | Recipe | None = None,
     *,
-    train: Any,
+    train: Data,
     output_dir: StrPath,
-    validation: Any = None,
-    test: Any = None,
+    validation: Data | None = None,
+    test: Data | None = None,
     start_from: StrPath | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -105,15 +115,14 @@ def train(
         )
     inputs = [file for data in sources.values() if data is not None for file in input_files(data, options)]
     refuse_overwriting_inputs([folder / name for name in (CARD, CONFIG, SCORES, TRAINED_ON)], inputs)
-    if start_from is not None and folder.is_dir() and Path(start_from).is_dir() and folder.samefile(start_from):
-        raise TrainingError(f"{folder} is the model that --from reads. Write the new one to another folder.")
+    guard_output(folder, overwrite=True, source=start_from)
 
     # Only now, so that a mistake above is reported without waiting for torch.
-    from ..hub.push import check_repository, push
+    from ..hub.publishing import check_repository, push
     from .devices import make_accelerator
 
     trackers = [report_to] if isinstance(report_to, str) else report_to
-    accelerator = make_accelerator(getattr(resolved, "precision", "fp32"), trackers, folder)
+    accelerator = make_accelerator(trackers, folder)
     with ExitStack() as stack:
         if accelerator.is_main_process:
             stack.enter_context(claim(folder))
@@ -143,16 +152,16 @@ def _fit(
     options: ReadOptions | None,
     started: float,
 ) -> dict[str, Any]:
-    from ..systems.loading import load_model
     from .checkpoints import clear_checkpoints
-    from .finishing import fit_system, save_run, score_run
+    from .devices import choose_precision
     from .job import Job
 
     start = None if start_from is None else load_model(start_from, device="cpu")
     if accelerator.is_main_process and not resume:
         clear_checkpoints(folder / CHECKPOINTS)
     accelerator.init_trackers("logs", {key: str(value) for key, value in asdict(recipe).items()})
-    job = Job(accelerator, splits, options, folder / CHECKPOINTS, resume, start)
+    precision = choose_precision(getattr(recipe, "precision", "fp32"), accelerator.device)
+    job = Job(accelerator, precision, splits, options, folder / CHECKPOINTS, resume, start)
     hashes = input_hashes(recipe, start_from, options)
     try:
         with warnings.catch_warnings(action=None if accelerator.is_main_process else "ignore"):
@@ -173,3 +182,59 @@ def _fit(
         clear_checkpoints(folder / CHECKPOINTS)
     accelerator.wait_for_everyone()
     return scores
+
+
+def fit_system(recipe: Recipe, job: "Job") -> "Fitted":
+    if isinstance(recipe, DiffNetRecipe):
+        from .fit_diffnet import fit_diffnet
+
+        return fit_diffnet(recipe, job)
+    if job.start is not None:
+        raise RecipeError(f"--from goes on training a Diff-Net, and {recipe.name} is a baseline.")
+    from .fit_baselines import fit_baseline
+
+    return fit_baseline(recipe, job)
+
+
+def score_run(fitted: "Fitted", job: "Job", started: float) -> dict[str, Any]:
+    """The contents of `scores.json`. It holds no local path, since it is published with the model."""
+    system, accelerator, splits = fitted.system, job.accelerator, job.splits
+    uses_labels = fitted.recipe.system not in ("lm", "pmi")
+    fitted_on = system.trained_on | (all_keys(splits.train) if uses_labels else set())
+    system.trained_on |= all_keys(splits.given_for_training) if uses_labels else set()
+    results: dict[str, Any] = {"validation": None, "test": None}
+    if splits.validation:
+        seen = warn_if_seen(splits.validation, fitted_on, "Validation: the model")
+        results["validation"] = summarise(
+            [softmax(row).tolist() for row in fitted.validation_logits], splits.validation, seen
+        )
+    if splits.test:
+        warn_if_seen(splits.test, system.trained_on | all_keys(splits.validation), "Test: the model")
+        scores = [softmax(row).tolist() for row in job.logits(system, splits.test)]
+        results["test"] = summarise(scores, splits.test, count_seen(splits.test, system.trained_on))
+    base = getattr(fitted.recipe, "encoder", None) or getattr(fitted.recipe, "language_model", None)
+    return {
+        "format_version": FOLDER_FORMAT,
+        "recipe": publishable(fitted.recipe),
+        "base_model": base if base and base != LSTM and not is_local(base) else None,
+        "continued": job.start is not None,
+        "data": splits.description,
+        "trained_rows": len(splits.train),
+        **results,
+        **fitted.details,
+        "precision": job.precision,
+        "processes": accelerator.num_processes,
+        "seconds": round(time.perf_counter() - started, 1),
+        "peak_memory_gb": peak_memory_gb(),
+        **describe_environment(),
+    }
+
+
+def save_run(fitted: "Fitted", scores: dict[str, Any], folder: Path) -> None:
+    system: Any = fitted.system
+    with new_model(folder, "diffnet" if isinstance(fitted.recipe, DiffNetRecipe) else fitted.recipe.system) as staging:
+        system.save(staging)
+        write_trained_on(staging, system.trained_on)
+        (staging / RECIPE).write_text(to_yaml(asdict(fitted.recipe)), encoding="utf-8")
+        write_json(staging / SCORES, scores)
+        model_card(scores).save(staging / CARD)

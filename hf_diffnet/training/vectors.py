@@ -16,7 +16,7 @@ from huggingface_hub import hf_hub_download
 
 from ..errors import DataError
 from ..modeling.words_diffnet import PADDING, UNKNOWN_WORD
-from .settings import BiLSTMRecipe
+from ..recipes.keys import BiLSTMRecipe
 
 MAX_LINE_BYTES = 1_000_000
 # A training word with no vector gets its own if it occurs this often. The rarer ones train the unknown word's.

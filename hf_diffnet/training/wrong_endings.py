@@ -14,8 +14,8 @@ from sklearn import config_context
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, HashingVectorizer, TfidfTransformer
 from sklearn.neighbors import NearestNeighbors
 
-from ..analysis.words import LETTERS, UNSPACED, wording
 from ..data.examples import Example, Story
+from ..data.text import LETTERS, UNSPACED, wording
 
 NEIGHBOURS = 30
 _WORD = re.compile(rf"[{UNSPACED}]|{LETTERS}")  # it stops at an apostrophe, so that a possessive is still the name

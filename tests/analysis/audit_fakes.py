@@ -5,7 +5,7 @@ import random
 import nltk
 import pytest
 
-from hf_diffnet.baselines import tagger
+from hf_diffnet.baselines import style_features as tagger
 from hf_diffnet.baselines.style_features import style_features
 from hf_diffnet.systems.base import System
 

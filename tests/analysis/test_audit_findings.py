@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.stats import binomtest
 
 from hf_diffnet.analysis.audit import audit
-from hf_diffnet.analysis.endings import Endings
-from hf_diffnet.analysis.leaning import measure_leaning
+from hf_diffnet.analysis.audit.endings import Endings
+from hf_diffnet.analysis.audit.significance import maximum_test
 from hf_diffnet.data.overlap import all_keys
 from hf_diffnet.errors import DataError
 
@@ -32,8 +32,8 @@ def test_a_planted_word_is_the_top_feature_and_is_listed_once(side):
 
 def test_the_p_value_of_a_lone_property_is_the_sign_tests_doubled():
     table = Endings.of([row([f"story {at}"], label=int(at >= 24)) for at in range(40)])
-    leaning = measure_leaning(table, sparse.csr_matrix([[1.0], [0.0]] * 40), seed=0)
-    assert leaning.p_values[0] == pytest.approx(2 * binomtest(24, 40).pvalue, abs=0.06)
+    tested = maximum_test(table, sparse.csr_matrix([[1.0], [0.0]] * 40), seed=0)
+    assert tested.p_values[0] == pytest.approx(2 * binomtest(24, 40).pvalue, abs=0.06)
 
 
 def test_rows_without_a_cue_seldom_raise_an_alarm():

@@ -2,7 +2,7 @@ import pytest
 from audit_fakes import needs_tagger
 
 from hf_diffnet.analysis.audit import audit
-from hf_diffnet.analysis.repeats import find_overlap
+from hf_diffnet.analysis.audit.rows import find_overlap
 from hf_diffnet.data.sources import load_examples
 
 

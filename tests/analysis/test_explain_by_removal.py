@@ -6,7 +6,7 @@ import pytest
 from audit_fakes import SharedWords, row
 
 from hf_diffnet.analysis.explanation import explain
-from hf_diffnet.analysis.words import word_spans
+from hf_diffnet.data.text import word_spans
 from hf_diffnet.errors import DiffNetError
 from hf_diffnet.systems.base import System
 

@@ -3,7 +3,7 @@ from unittest.mock import Mock
 import pytest
 from audit_fakes import needs_tagger
 
-from hf_diffnet.baselines import tagger
+from hf_diffnet.baselines import style_features as tagger
 from hf_diffnet.baselines.style_features import style_features
 from hf_diffnet.errors import DiffNetError
 

@@ -8,10 +8,10 @@ import pytest
 from scipy.stats import binomtest
 from tiny_models import TEST, TRAIN
 
-from hf_diffnet import load_model
+from hf_diffnet import load_model, loading
 from hf_diffnet.cli.main import COMMANDS
 from hf_diffnet.data.writing import write_rows
-from hf_diffnet.systems import base, loading
+from hf_diffnet.systems import base
 
 STORY = ["--story", "He ran.", "--ending", "He won.", "--ending", "He sat."]
 

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import binomtest
 
-from hf_diffnet.analysis.calibration import calibration_error, fit_temperature
-from hf_diffnet.analysis.statistics import compare, holm, wilson_interval
+from hf_diffnet.statistics import calibration_error, compare, fit_temperature, holm, wilson_interval
 
 
 @given(st.integers(0, 500), st.integers(1, 500))

@@ -6,14 +6,13 @@ import shutil
 import subprocess
 import sys
 import threading
-from functools import partial
 
 import huggingface_hub
 import numpy as np
 import pytest
 import transformers
 from fake_hub import READ_TOKEN, TOKEN, FakeHub
-from huggingface_hub import HfApi, ModelCard
+from huggingface_hub import ModelCard
 from tiny_models import KINDS, ROWS, TRAIN, same_weights
 
 from hf_diffnet import load_model, train
@@ -28,7 +27,6 @@ def hub(monkeypatch):
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", server.url)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", True)
-    monkeypatch.setattr("hf_diffnet.hub.push.HfApi", partial(HfApi, endpoint=server.url))
     yield server
     server.shutdown()
     server.server_close()
@@ -156,8 +154,7 @@ def test_a_pipeline_saves_a_folder_that_loads(tiny, tmp_path):
     assert load_model(tmp_path).score(ROWS) == load_model(tiny.trained()).score(ROWS)
 
 
-def test_the_models_own_push_guards_privacy_and_replaces_an_earlier_models_claims(tiny, hub, cli, monkeypatch):
-    monkeypatch.setattr("hf_diffnet.modeling.hub_diffnet.hf_api", partial(HfApi, endpoint=hub.url))
+def test_the_models_own_push_guards_privacy_and_replaces_an_earlier_models_claims(tiny, hub, cli):
     cli("push", tiny.trained("pmi"), "me/model")
     model, repo = load_model(tiny.trained()).model, hub.repos["me/model"]
     with pytest.raises(ValueError, match="is public"):

@@ -41,7 +41,15 @@ def test_a_saved_folder_works_without_the_package_and_a_transformer_without_nltk
     np.testing.assert_allclose(json.loads(done.stdout), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("imports", ["import hf_diffnet, transformers", "import transformers, hf_diffnet"])
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "import hf_diffnet, transformers",
+        "import transformers, hf_diffnet",
+        "from transformers import AutoModel; import transformers, hf_diffnet",
+        "import hf_diffnet.modeling.processing_diffnet, transformers",
+    ],
+)
 def test_importing_the_package_registers_it_in_either_order(tiny, imports):
     code = (
         f"{imports}; print(type(transformers.pipeline('story-cloze', model={str(tiny.trained())!r}).model).__module__)"

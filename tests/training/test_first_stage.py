@@ -10,13 +10,13 @@ from tiny_models import ENDINGS, STORIES, TEST, TRAIN, same_weights
 from hf_diffnet import DiffNetError, ReadOptions, load_model, load_recipe, train
 from hf_diffnet.data.overlap import count_seen
 from hf_diffnet.data.writing import write_rows
+from hf_diffnet.recipes import publishable, to_yaml
 from hf_diffnet.reproduction.runs import recipe_of
 from hf_diffnet.reproduction.tables import ROWS
 from hf_diffnet.systems.diffnet import DiffNetSystem
-from hf_diffnet.training.corpus import corpus_examples
+from hf_diffnet.training.first_stage import corpus_examples
+from hf_diffnet.training.inputs import read_splits
 from hf_diffnet.training.loop import Loop
-from hf_diffnet.training.recipe import publishable, to_yaml
-from hf_diffnet.training.splits import read_splits
 from hf_diffnet.training.wrong_endings import find_names, with_wrong_endings
 
 LABELLED, UNLABELLED = TRAIN[:40], TRAIN[40:]

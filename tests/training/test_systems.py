@@ -9,10 +9,9 @@ import torch
 import transformers
 from tiny_models import KINDS, ROWS, TEST, TRAIN
 
-from hf_diffnet import DiffNetError, evaluate_model, export_model, load_model, load_recipe, train
+from hf_diffnet import DiffNetError, evaluate_model, export_model, load_examples, load_model, load_recipe, train
 from hf_diffnet.baselines.language_models import load_language_model
 from hf_diffnet.modeling.transformer_diffnet import TransformerEncoder
-from hf_diffnet.systems.base import as_example
 from hf_diffnet.systems.ensemble import vote
 from hf_diffnet.training import vectors
 
@@ -96,7 +95,7 @@ def test_frozen_bert_features_are_the_mean_state_and_are_computed_once(tiny, tmp
     pair = system.processor.tokenizer("He won.", "He ran.", return_token_type_ids=True, return_tensors="pt")
     stock = transformers.AutoModel.from_pretrained(tiny.encoder())(**pair).last_hidden_state.mean(1)[0]
     np.testing.assert_allclose(
-        system.encode([as_example(ROWS[1], 0)])[0]["frozen_features"][0], stock.detach(), atol=1e-5
+        system.encode(load_examples(ROWS[1:2]))[0]["frozen_features"][0], stock.detach(), atol=1e-5
     )
     monkeypatch.delattr(TransformerEncoder, "mean_state")
     train(tiny.recipe("bilstm-bert", seed=1), train="sample:train", test="sample:test", output_dir=tmp_path)
@@ -121,7 +120,7 @@ def test_the_lstms_scores_follow_the_chain_rule(tiny):
     model = load_language_model(tiny.trained("lm"))
     ids = [model.start_id, *model.token_ids("He ran. He sat.")]
     steps = [model.last_logits(torch.tensor([ids[:at]]), 1)[0, 0].log_softmax(0)[ids[at]].item() for at in (4, 5, 6)]
-    assert model.features([as_example(row, 0) for row in ROWS])[0][1][1, 0] == pytest.approx(sum(steps), abs=1e-4)
+    assert model.features(load_examples(ROWS))[1][1, 0] == pytest.approx(sum(steps), abs=1e-4)
 
 
 def test_an_encoder_is_refused_as_a_language_model(tiny):
@@ -158,7 +157,7 @@ def test_an_export_scores_any_shape_as_the_original_does(tiny, tmp_path, kind, f
 def test_int8_is_close_and_an_export_that_is_not_is_discarded(tiny, tmp_path, monkeypatch):
     check = export_model(tiny.trained(), tmp_path / "good", int8=True)
     assert 1e-5 < check["mean_difference"] < 0.05
-    monkeypatch.setattr("hf_diffnet.hub.export.INT8_TOLERANCE", 1e-9)
+    monkeypatch.setattr("hf_diffnet.onnx_export.INT8_TOLERANCE", 1e-9)
     with pytest.raises(DiffNetError, match="Nothing was written"):
         export_model(tiny.trained(), tmp_path / "bad", int8=True)
     assert not list((tmp_path / "bad").rglob("*.onnx"))

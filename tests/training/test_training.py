@@ -11,8 +11,7 @@ import hf_diffnet
 from hf_diffnet import load_model, load_recipe, train
 from hf_diffnet.errors import RecipeError
 from hf_diffnet.training import devices, fit_diffnet
-from hf_diffnet.training.batches import epoch_batches, own_passes, rate_factor
-from hf_diffnet.training.loop import Validation
+from hf_diffnet.training.loop import Validation, epoch_batches, own_passes, rate_factor
 from hf_diffnet.training.networks import make_trainable, new_transformer
 
 

@@ -1,1 +1,74 @@
-"""One module for each file format. Each turns a file into records, and knows nothing of stories."""
+"""Records from a file of any format, or from rows in memory. Each format has a module here."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from ...errors import DataError
+from ..options import ReadOptions
+from ..problems import Record, RowError, quote
+from .decoding import head, open_bytes, open_text
+from .delimited import delimited_records
+from .json_rows import json_records
+
+OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook. Save it as .xlsx or CSV",
+    b"%PDF-": "a PDF document, not data",
+    b"\xfd7zXZ": "packed with xz. Unpack it first",
+    b"BZh9": "packed with bzip2. Unpack it first",
+    b"\x28\xb5\x2f\xfd": "packed with zstd. Unpack it first",
+    b"\x1f\x8b": "packed with gzip twice. Unpack it first",
+    b"version https://git-lfs": "a Git LFS pointer, not the data. Fetch the data with `git lfs pull`",
+}
+_WEB_PAGE = re.compile(r"<(!doctype|html|head|body|meta|script|table|div|\?xml|!--)", re.IGNORECASE)
+
+
+def file_records(path: Path, options: ReadOptions) -> Iterator[Record]:
+    """The content decides the format, since files are often misnamed."""
+    source = str(path)
+    with open_bytes(path) as file:
+        start = head(file)
+        for magic, what in OTHER_FORMATS.items():
+            if start.startswith(magic):
+                raise DataError(f"{source} is {what}.")
+        if start.startswith(b"PAR1"):
+            from .parquet import parquet_records
+
+            yield from parquet_records(file, source)
+            return
+        if start.startswith(b"PK\x03\x04"):
+            from .workbook import workbook_records
+
+            yield from workbook_records(file, source, options)
+            return
+        with open_text(file, source) as text:
+            opening = text.read(4096).lstrip()
+            if _WEB_PAGE.match(opening):
+                raise DataError(f"{source} is a web page (HTML or XML), not data. Download the raw file instead.")
+            name = path.name.lower().removesuffix(".gz")
+            named_lines = name.endswith((".jsonl", ".ndjson"))
+            looks_like_json = re.match(r'\{\s*["}]|\[\s*[\[\]{]', opening)
+            if opening and (looks_like_json or named_lines or name.endswith(".json")):
+                yield from json_records(text, source, options, named_lines=named_lines)
+            else:
+                yield from delimited_records(text, source, options)
+
+
+def _native(value: Any) -> Any:
+    if isinstance(value, UUID):
+        return str(value)
+    return value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays and numbers
+
+
+def memory_records(rows: Iterable[Any]) -> Iterator[Record]:
+    if not isinstance(rows, Iterable):
+        raise DataError(f"Expected a path, a split's name or rows, and got {quote(rows)}.")
+    if hasattr(rows, "iloc") and hasattr(rows, "columns"):  # a DataFrame, whose own iterator gives its columns' names
+        rows = rows.to_dict("records")  # type: ignore[attr-defined]
+    for number, row in enumerate(rows, 1):
+        if isinstance(row, Mapping):
+            yield Record(f"row {number}", {str(name): _native(value) for name, value in row.items()})
+        else:
+            yield Record(f"row {number}", RowError(f"expected a dict with a story and endings, not {quote(row)}."))

@@ -1,4 +1,4 @@
-"""CSV and TSV, with any usual separator."""
+"""CSV and TSV, with any usual separator, and the apostrophe that keeps a spreadsheet from running a cell."""
 
 import csv
 import io
@@ -10,15 +10,26 @@ from typing import IO
 from .. import limits
 from ..options import ReadOptions
 from ..problems import Record, RowError
-from .formulas import restore
-from .opening import CHUNK, lines, too_long
-from .tables import Row, first_rows, rate_header, table_records
+from .decoding import CHUNK, lines, too_long
+from .headers import Line, first_rows, rate_header, table_records
+
+# Text that already has such apostrophes gets one more, so that the removal is exact.
+_FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
+
+
+def defuse(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def restore(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
 
 SEPARATORS = "\t,;|"
 _QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 
 
-def _quoted_rows(text: IO[str], source: str, separator: str) -> Iterator[Row]:
+def _quoted_rows(text: IO[str], source: str, separator: str) -> Iterator[Line]:
     """Rows are numbered as a spreadsheet shows them, with the line too where the two differ."""
     size, place = 0, ""
 
@@ -43,7 +54,7 @@ def _quoted_rows(text: IO[str], source: str, separator: str) -> Iterator[Row]:
             yield place, RowError('a quotation mark opens a cell and doesn\'t close it. Inside quotes, write " as "".')
 
 
-def _tabbed_rows(text: IO[str], source: str) -> Iterator[Row]:
+def _tabbed_rows(text: IO[str], source: str) -> Iterator[Line]:
     for number, line in enumerate(lines(text, source), 1):
         cells = line.rstrip("\n").split("\t")
         unquoted = [c[1:-1].replace('""', '"') if '""' in c and _QUOTED.fullmatch(c) else c for c in cells]

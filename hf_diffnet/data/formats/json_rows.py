@@ -11,7 +11,7 @@ from .. import limits
 from ..layouts import header_score
 from ..options import ReadOptions
 from ..problems import Record, RowError, one_line, quote
-from .opening import CHUNK, lines, too_long
+from .decoding import CHUNK, lines, too_long
 
 _SPACE = re.compile(r"\s*")
 _TOO_DEEP = f"more than the limit of {limits.NESTING} levels of nesting."

@@ -10,7 +10,7 @@ import pyarrow.parquet
 from ...errors import DataError
 from .. import limits
 from ..problems import Record, one_line
-from .opening import too_long
+from .decoding import too_long
 
 BATCH_ROWS = 512
 BYTES_A_VALUE = 64  # about what a Python object costs

@@ -12,9 +12,10 @@ import openpyxl
 from ...errors import DataError
 from .. import limits
 from ..options import ReadOptions
-from ..problems import Record, one_line, printable, quote_all
-from .opening import CHUNK
-from .tables import Row, first_rows, rate_header, table_records
+from ..problems import Record, one_line, quote_all
+from ..text import printable
+from .decoding import CHUNK
+from .headers import Line, first_rows, rate_header, table_records
 
 EXCEL_ROWS = 1_048_576
 MOST_TAGS_AT_ONCE = 1_000_000
@@ -54,7 +55,7 @@ def _cell(cell: Any) -> Any:
     return cell.value
 
 
-def _sheet_rows(sheet: Any, source: str) -> Iterator[Row]:
+def _sheet_rows(sheet: Any, source: str) -> Iterator[Line]:
     sheet.reset_dimensions()  # some writers state a size that leaves rows out
     for number, cells in enumerate(sheet.iter_rows(), 1):
         if number > EXCEL_ROWS:

@@ -1,0 +1,85 @@
+"""The options that several commands share."""
+
+import argparse
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..data.examples import UNKNOWN, Example
+from ..data.options import ReadOptions
+from ..data.sources import input_files, iter_examples, load_examples
+from ..errors import DataError, DiffNetError
+from ..files import refuse_overwriting_inputs, write_text
+from ..hub.folder import model_files
+
+if TYPE_CHECKING:
+    from ..analysis.report import Report
+
+
+def add_data_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "reading DATA",
+        "DATA is a file, a named split such as v1.0:test, hub:ID[:CONFIG]:SPLIT, sample:train or sample:test.",
+    )
+    group.add_argument("--data-dir", metavar="DIR", help="the folder of the named splits (default: $HF_DIFFNET_DATA)")
+    for name, holds in (("story", "the story, or one of its sentences"), ("ending", "an ending, or a list of them")):
+        group.add_argument(
+            f"--{name}-column", metavar="NAME", action="append", help=f"the column of {holds}; repeat it for several"
+        )
+    group.add_argument("--label-column", metavar="NAME", help="the column of the answer: a number, letter or text")
+    group.add_argument("--label-base", type=int, choices=(0, 1), help="the number that means the first ending")
+
+
+def read_options(arguments: argparse.Namespace) -> ReadOptions:
+    return ReadOptions(
+        data_dir=arguments.data_dir,
+        story_column=tuple(arguments.story_column) if arguments.story_column else None,
+        ending_column=tuple(arguments.ending_column) if arguments.ending_column else None,
+        label_column=arguments.label_column,
+        label_base=arguments.label_base,
+    )
+
+
+def add_story_options(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--data", metavar="DATA", help="a file, with or without answers, or a split such as v1.5:test")
+    source.add_argument("--story", metavar="TEXT", help="one story, with two or more --ending")
+    parser.add_argument("--ending", action="append", default=[], metavar="TEXT", help="one of that story's endings")
+    add_data_options(parser)
+
+
+def given_examples(arguments: argparse.Namespace) -> Iterable[Example]:
+    """The examples. A file streams, and its faults are raised by the end of the pass."""
+    if arguments.data is not None:
+        if arguments.ending:
+            raise DataError("--ending goes with --story. With --data, the file holds the endings.")
+        return iter_examples(arguments.data, read_options(arguments))
+    if len(arguments.ending) < 2:
+        raise DataError(f"--story needs two or more --ending, and got {len(arguments.ending)}.")
+    typed = {"--story": arguments.story} | {f"--ending {n}": text for n, text in enumerate(arguments.ending, start=1)}
+    for option, text in typed.items():
+        if not text.strip():
+            raise DataError(f"{option} is empty.")
+    return load_examples([{"id": "0", "story": [arguments.story], "endings": arguments.ending, "label": UNKNOWN}])
+
+
+def add_report_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output", metavar="FILE.html", help="also write the report as one self-contained page")
+    parser.add_argument("--json", action="store_true", help="print one JSON object in place of the text")
+
+
+def check_outputs(arguments: argparse.Namespace, outputs: Sequence[str | None], models: Iterable[str | None]) -> None:
+    """Refuse, before any work, an output file that can't be written, or that would replace the data or a model."""
+    data = filter(None, (arguments.data, getattr(arguments, "train", None)))
+    inputs = [path for source in data for path in input_files(source, read_options(arguments))]
+    refuse_overwriting_inputs(outputs, inputs + [path for model in filter(None, models) for path in model_files(model)])
+    for output in outputs:
+        if output is not None and Path(output).is_dir():
+            raise DiffNetError(f"{output!r} is a folder. Name a file to write.")
+
+
+def show_report(report: "Report", arguments: argparse.Namespace) -> None:
+    if arguments.output:
+        write_text(arguments.output, report.to_html())
+    print(json.dumps(report.to_dict()) if arguments.json else report)

@@ -1,0 +1,181 @@
+"""DATA that is given by name: splits such as `v1.0:test` with the files behind them, and `hub:ID[:CONFIG]:SPLIT`."""
+
+import filecmp
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ..errors import DataError
+from ..files import StrPath
+from .problems import one_line
+
+DATA_VARIABLE = "HF_DIFFNET_DATA"
+XSTORYCLOZE_LANGUAGES = ("ar", "en", "es", "eu", "hi", "id", "my", "ru", "sw", "te", "zh")
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".parquet")
+
+_FORM = "Request them from their authors at https://cs.rochester.edu/nlp/rocstories/."
+_FORM_TERMS = "Its authors give it out on request, under their own terms, at https://cs.rochester.edu/nlp/rocstories/."
+
+
+@dataclass(frozen=True)
+class Collection:
+    """`splits` gives each split's usual file name, and a pattern that its other names match too."""
+
+    splits: dict[str, tuple[str, str]]
+    terms: str
+    where: str = _FORM
+    language: str = "en"
+
+
+def _story_cloze(release: str, val: str, test: str, credit: str) -> Collection:
+    def pattern(split: str) -> str:
+        season, year = release[:-4], release[-4:]
+        return rf"(?!.*split_20_80)(?=.*(?:cloze.*{year}|{season}_?{year})).*(?<![a-z]){split}(?![a-z])"
+
+    splits = {"validation": (val, pattern("val(?:id|idation)?")), "test": (test, pattern("test"))}
+    return Collection(splits, f"{credit} {_FORM_TERMS}")
+
+
+def _xstorycloze(language: str) -> Collection:
+    stem = f"spring2016.val.{language}.tsv.split_20_80_"
+    return Collection(
+        {split: (f"{stem}{split}.tsv", stem.replace(".", "_") + split) for split in ("train", "eval")},
+        "XStoryCloze, by Lin et al. (2022) and their translators, under CC BY-SA 4.0.",
+        f"They are on the Hugging Face Hub: try hub:juletxara/xstory_cloze:{language}:eval.",
+        language,
+    )
+
+
+COLLECTIONS = {
+    "v1.0": _story_cloze(
+        "spring2016",
+        "cloze_test_val__spring2016 - cloze_test_ALL_val.csv",
+        "cloze_test_test__spring2016 - cloze_test_ALL_test.csv",
+        "The Story Cloze Test v1.0, by Mostafazadeh et al. (2016) and their crowd workers.",
+    ),
+    "v1.5": _story_cloze(
+        "winter2018",
+        "cloze_test_val__winter2018-cloze_test_ALL_val - 1 - 1.csv",
+        "cloze_test_test__winter2018-cloze_test_ALL_test - 1.csv",
+        "The Story Cloze Test v1.5, by Sharma et al. (2018) and their crowd workers.",
+    ),
+    "rocstories": Collection(
+        {"train": ("ROCStories*.csv", ".*roc_?stories")},
+        f"ROCStories, by Mostafazadeh et al. (2016) and their crowd workers. {_FORM_TERMS}",
+    ),
+    **{f"xstorycloze-{language}": _xstorycloze(language) for language in XSTORYCLOZE_LANGUAGES},
+    "sample": Collection(
+        {"train": ("train.jsonl", "train"), "test": ("test.jsonl", "test")},
+        "The sample stories of hf-diffnet, which are model-written and model-labelled.",
+        "Install hf-diffnet again.",
+    ),
+}
+
+
+def collection(name: str) -> Collection:
+    if name not in COLLECTIONS:
+        raise DataError(
+            f"There is no data set {name!r}. The names are v1.0, v1.5, rocstories, sample and "
+            f"xstorycloze-LANGUAGE ({', '.join(XSTORYCLOZE_LANGUAGES)})."
+        )
+    return COLLECTIONS[name]
+
+
+def split_name(name: str, split: str) -> str:
+    """The split's own name, which for `val` is `validation`."""
+    splits = collection(name).splits
+    split = "validation" if split == "val" and "validation" in splits else split
+    if split == "train" and split not in splits:
+        raise DataError(f"The Story Cloze Test has no train split. Train on {name}:val, as published systems do.")
+    if split not in splits:
+        raise DataError(f"{name} has no split {split!r}. It has {' and '.join(splits)}.")
+    return split
+
+
+def _folder(name: str, data_dir: StrPath | None) -> Path | None:
+    if name == "sample":
+        return Path(__file__).parent / "sample"
+    chosen = data_dir or os.environ.get(DATA_VARIABLE)
+    return Path(os.path.expanduser(chosen)) if chosen else None
+
+
+def _data_files(folder: Path) -> list[Path]:
+    found, visited = [], set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        names = [name for name in sorted(files) if not name.startswith((".", "~$"))]
+        found += [Path(parent, name) for name in names if name.lower().removesuffix(".gz").endswith(SUFFIXES)]
+    return [path for path in found if path.is_file()]
+
+
+def _comparable(path: Path) -> str:
+    """A file's name with one kind of separator, and without the "test" of "cloze test", which names no split."""
+    return re.sub("cloze_?test", "cloze", re.sub("[^a-z0-9]+", "_", path.name.lower().replace("%20", " ")))
+
+
+def search(name: str, split: str, data_dir: StrPath | None) -> list[Path]:
+    """The files of a split, if any. Only ROCStories comes in several."""
+    folder = _folder(name, data_dir)
+    pattern = collection(name).splits[split][1]
+    found = [path for path in _data_files(folder) if re.match(pattern, _comparable(path))] if folder else []
+    if name == "rocstories":
+        return [path for path in found if not re.search("cloze|(?<![a-z])(readme|license)", _comparable(path))]
+    if not all(filecmp.cmp(found[0], other, shallow=False) for other in found[1:]):
+        listed = "".join(f"\n  {path}" for path in found)
+        raise DataError(f"Files that differ could each be {name}:{split}. Keep one, or give its path:{listed}")
+    return found[:1]
+
+
+def not_found(name: str, splits: list[str], data_dir: StrPath | None) -> DataError:
+    folder, entry = _folder(name, data_dir), collection(name)
+    wanted = " and ".join(repr(entry.splits[split][0]) for split in splits)
+    if folder is None:
+        cause = "No data folder is set"
+    else:
+        cause = f"Nothing so named is under {folder}" if folder.is_dir() else f"{folder} isn't a folder"
+    return DataError(
+        f"{name} needs {wanted}, or a name like it. {cause}. "
+        f"Give the folder that holds the files with --data-dir or {DATA_VARIABLE}. {entry.where}"
+    )
+
+
+def split_files(name: str, split: str, data_dir: StrPath | None) -> list[Path]:
+    if found := search(name, split, data_dir):
+        return found
+    raise not_found(name, [split], data_dir)
+
+
+def parse_hub_name(data: str) -> tuple[str, str | None, str]:
+    parts = data.split(":")[1:]
+    if len(parts) not in (2, 3) or not all(parts):
+        raise DataError(f"{data} isn't of the form hub:ID[:CONFIG]:SPLIT, such as hub:MoE-UNC/story_cloze:test.")
+    return parts[0], parts[1] if len(parts) == 3 else None, parts[-1]
+
+
+def hub_rows(data: str) -> Iterator[dict[str, Any]]:
+    """ID may be a local folder too, such as one from `data export`."""
+    import datasets
+
+    repository, config, split = parse_hub_name(data)
+    with TemporaryDirectory() as scratch:
+        try:
+            # A revision on the Hub never changes, but a folder can, so its rows stay out of the lasting cache.
+            cache_dir = scratch if Path(repository).is_dir() else None
+            splits = datasets.load_dataset(repository, config, cache_dir=cache_dir)
+        except Exception as error:  # the library raises a dozen unrelated kinds
+            hint = ""
+            if "scripts are no longer supported" in str(error):
+                hint = " Use a copy without a loading script, such as hub:MoE-UNC/story_cloze:test, or the files."
+            raise DataError(f"{data} can't be loaded: {one_line(error.__cause__ or error)}{hint}") from error
+        split = "validation" if split == "val" and split not in splits else split
+        if split not in splits:
+            raise DataError(f"{data}: there is no split {split!r}. The splits are {', '.join(map(str, splits))}.")
+        yield from splits[split]

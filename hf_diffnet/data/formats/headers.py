@@ -1,0 +1,99 @@
+"""What CSV files and workbooks share: finding the header, and matching cells to it."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from ...errors import DataError
+from .. import limits
+from ..layouts import find_layout, header_score
+from ..options import ReadOptions
+from ..parsing import is_blank
+from ..problems import Record, RowError
+
+HEADER_WITHIN = 30
+EMPTY_ROWS_ABOVE = 10_000
+Line = tuple[str, Sequence[Any] | RowError]
+
+
+def _names(cells: Sequence[Any] | RowError) -> list[str]:
+    if isinstance(cells, RowError):
+        return []
+    names = ["" if cell is None else str(cell).strip() for cell in cells[: limits.COLUMNS]]
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+def _filled_rows(rows: Iterable[Line]) -> Iterator[Line]:
+    return (row for row in rows if isinstance(row[1], RowError) or not all(map(is_blank, row[1])))
+
+
+def first_rows(rows: Iterator[Line]) -> list[Line]:
+    """The rows among which the header must be."""
+    found, size = [], 0
+    for row in islice(_filled_rows(islice(rows, EMPTY_ROWS_ABOVE)), HEADER_WITHIN):
+        found.append(row)
+        size += 0 if isinstance(row[1], RowError) else sum(8 + len(str(cell)) for cell in row[1])
+        if size > limits.ROW_CHARACTERS:
+            break
+    return found
+
+
+def rate_header(rows: Sequence[Line], options: ReadOptions) -> tuple[int, int, int]:
+    """The likeliest header's known names, its width and its index. Of equals, the first wins."""
+    rated = [(header_score(names := _names(cells), options), len(names)) for _, cells in rows]
+    if not rated:
+        return 0, 0, 0
+    index = max(range(len(rated)), key=lambda index: (rated[index][0], min(rated[index][1], 2)))
+    return *rated[index], index
+
+
+def _is_bare_corpus(rows: Sequence[Line]) -> bool:
+    """Copies of ROCStories often have five sentences a row and no header."""
+    first = _names(rows[0][1])
+    return len(first) == 5 and sum(" " in cell and cell[-1] in ".!?\"'" for cell in first) >= 3
+
+
+def table_records(rows: Iterable[Line], source: str, options: ReadOptions, *, pad: bool = False) -> Iterator[Record]:
+    """With `pad`, a short row has empty cells at its end, as in a workbook."""
+    rest = iter(rows)
+    start = first_rows(rest)
+    if not start:
+        if late := next(_filled_rows(rest), None):
+            raise DataError(f"{source}, {late[0]}: more than {EMPTY_ROWS_ABOVE:,} empty rows stand above the header.")
+        raise DataError(f"{source} is empty.")
+    score, _, index = rate_header(start, options)
+    if not score and _is_bare_corpus(start):
+        names, body = [f"sentence{number}" for number in range(1, 6)], start
+    else:
+        place, cells = start[index]
+        names, body = _names(cells), start[index + 1 :]
+        try:
+            if isinstance(cells, RowError):
+                raise cells
+            if len(cells) > limits.COLUMNS:
+                raise RowError(f"more than the limit of {limits.COLUMNS:,} columns.")
+            find_layout(names, options, corpus=True)
+        except RowError as error:
+            raise DataError(f"{source}, {place}{error}") from None
+        for above, cells in start[:index]:
+            if sum(map(bool, _names(cells))) >= max(3, sum(map(bool, names)) - 1):
+                raise DataError(f"{source}, {above}: this looks like data, but the header is below it, in {place}.")
+        if index:
+            warnings.warn(f"{source}: the header is {place}, and the text above it was skipped.", stacklevel=1)
+
+    for place, cells in chain(body, _filled_rows(rest)):
+        if isinstance(cells, RowError):
+            yield Record(place, cells)
+        elif len(cells) < len(names) and not pad:
+            cause = f"missing. The row is short: it has {len(cells)} of the header's {len(names)} cells."
+            yield Record(place, RowError(cause, names[len(cells)]))
+        elif not all(map(is_blank, cells[len(names) :])):
+            cause = f"{len(cells)} cells under a header of {len(names)}. Text that holds the separator needs quotes."
+            yield Record(place, RowError(cause))
+        elif str(cells[0]).strip() == names[0] and _names(cells) == names:
+            warnings.warn(f"{source} repeats its header, and the repeats were skipped.", stacklevel=1)
+        else:
+            yield Record(place, dict(zip(names, chain(cells, [None] * (len(names) - len(cells))), strict=False)))

@@ -1,0 +1,215 @@
+"""Diff-Net (Cui et al., AAAI 2020): an encoder, the head, and the loss."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import PreTrainedModel
+from transformers import initialization as init
+from transformers.utils import ModelOutput
+
+from .bilstm_diffnet import BiLSTMEncoder
+from .configuration_diffnet import DiffNetConfig
+from .head_diffnet import DiffNetHead, Highway, cosine_loss
+from .hub_diffnet import hub_options, push_model, read_json, save_code
+
+# Named here so that transformers, which follows imports, copies it along with the model.
+from .pipeline_diffnet import StoryClozePipeline  # noqa: F401
+from .pretrained_diffnet import SAFE_LOADING, load_encoder
+from .processing_diffnet import PROCESSOR_FILE, DiffNetProcessor
+from .tensors_diffnet import IGNORED_LABEL, can_read_values, check_shapes
+from .transformer_diffnet import TransformerEncoder
+
+DEFAULT_ENCODER = "google-bert/bert-large-uncased"
+TRAINED_ON_FILE = "trained_on.json"
+
+
+@dataclass
+class DiffNetOutput(ModelOutput):
+    """`logits` is (stories, endings). An ending that a story doesn't have gets float32's lowest value."""
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+
+
+class DiffNetForStoryCloze(PreTrainedModel):
+    """Scores each ending of a story.
+
+    It keeps its `processor` and `trained_on`, the hashes of its training stories, so that `save_pretrained` and
+    `push_to_hub` write a folder that predicts on its own.
+    """
+
+    config_class = DiffNetConfig
+    base_model_prefix = "diffnet"
+    supports_gradient_checkpointing = True
+    accepts_loss_kwargs = False
+    _supports_sdpa = True
+
+    def __init__(self, config: DiffNetConfig, transformer: nn.Module | None = None) -> None:
+        super().__init__(config)
+        config.check()
+        if config.encoder_type == "bilstm":
+            self.main_input_name = "ending_ids"
+        self.encoder = (BiLSTMEncoder if config.encoder_type == "bilstm" else TransformerEncoder)(config, transformer)
+        self.head = DiffNetHead(config, self.encoder.summary_size, self.encoder.token_size)
+        self.processor: DiffNetProcessor | None = None
+        self.trained_on: frozenset[str] = frozenset()
+        self.post_init()
+        self._freeze_features()
+
+    def _freeze_features(self) -> None:
+        if isinstance(self.encoder, BiLSTMEncoder) and self.encoder.frozen:
+            self.encoder.frozen.requires_grad_(False)
+
+    @torch.no_grad()
+    def _init_weights(self, module: nn.Module) -> None:
+        """Keras's defaults, which the paper had: Glorot inputs, orthogonal recurrence, a forget bias of 1."""
+        if module is self.head.score and self.config.encoder_type == "transformer":
+            init.normal_(module.weight, std=0.001 if self.config.nli_labels else 0.02)  # leave the NLI verdict audible
+        elif isinstance(module, nn.Linear):
+            init.xavier_uniform_(module.weight)
+            if module.bias is not None:
+                is_gate = isinstance(self.head.highway, Highway) and module is self.head.highway.gate
+                init.constant_(module.bias, -2.0 if is_gate else 0.0)
+        elif isinstance(module, nn.Embedding):
+            init.uniform_(module.weight, -0.05, 0.05)
+        elif isinstance(module, nn.LSTM):
+            init.xavier_uniform_(module.weight_ih_l0)
+            init.orthogonal_(module.weight_hh_l0)
+            init.zeros_(module.bias_hh_l0)
+            init.copy_(module.bias_ih_l0, torch.tensor([0.0, 1.0, 0.0, 0.0]).repeat_interleave(module.hidden_size))
+
+    def get_input_embeddings(self) -> nn.Module:
+        return self.encoder.get_input_embeddings()
+
+    @classmethod
+    def from_encoder(
+        cls,
+        encoder: str | os.PathLike[str] = DEFAULT_ENCODER,
+        *,
+        nli_head: bool | None = False,
+        dropout: float | None = None,
+        **settings: Any,
+    ) -> "DiffNetForStoryCloze":
+        """A new head on a pretrained encoder, with the matching processor as `model.processor`.
+
+        Args:
+            encoder: A Hub id or a folder.
+            nli_head: Start the score from the encoder's NLI classifier. `None` does so if it has one.
+            dropout: Replaces the encoder's own dropout rates.
+            settings: Any setting of `DiffNetConfig`.
+        """
+        DiffNetConfig(**settings)  # a misspelt setting shouldn't wait for a download
+        transformer, nli_settings, nli_weights = load_encoder(encoder, nli_head, dropout)
+        model = cls(DiffNetConfig(encoder_config=transformer.config.to_dict(), **settings, **nli_settings), transformer)
+        if model.head.nli:
+            model.head.nli.load_state_dict(nli_weights)
+        model.processor = DiffNetProcessor.from_encoder(encoder, layout=model.config.layout)
+        return model.eval()
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        name, hub = pretrained_model_name_or_path, hub_options(kwargs)
+        with_info = kwargs.pop("output_loading_info", False)
+        model, info = super().from_pretrained(name, *args, output_loading_info=True, **SAFE_LOADING | kwargs)
+        if info["missing_keys"] and not with_info:  # transformers would fill them at random
+            missing = sorted(info["missing_keys"])
+            raise ValueError(
+                f"{name} lacks {len(missing)} of the model's tensors, such as {missing[0]}. "
+                "To put a new head on an encoder, use from_encoder."
+            )
+        model._freeze_features()
+        if name is not None:
+            model.trained_on = frozenset(read_json(name, TRAINED_ON_FILE, hub) or ())
+            if read_json(name, PROCESSOR_FILE, hub):
+                model.processor = DiffNetProcessor.from_pretrained(name, **hub)
+        return (model, info) if with_info else model
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
+        """Save the weights with the processor, the training record, and the code that runs them."""
+        if kwargs.pop("push_to_hub", False):  # the stock path would upload the weights alone
+            self.save_pretrained(save_directory)
+            options = {key: kwargs[key] for key in ("token", "private", "commit_message", "create_pr") if key in kwargs}
+            self.push_to_hub(kwargs.get("repo_id", Path(save_directory).name), **options)
+            return
+        super().save_pretrained(save_directory, *args, **kwargs)
+        if kwargs.get("is_main_process", True):
+            save_code(save_directory)
+            if self.processor is not None:
+                self.processor.save_pretrained(save_directory)
+            (Path(save_directory) / TRAINED_ON_FILE).write_text(json.dumps(sorted(self.trained_on)), encoding="utf-8")
+
+    def push_to_hub(
+        self,
+        repo_id: str,
+        *,
+        private: bool | None = None,
+        token: Any = None,
+        max_shard_size: Any = "50GB",
+        **options: Any,
+    ) -> Any:
+        """Publish all that `save_pretrained` writes, in one commit. `options` go to `HfApi.create_commit`."""
+        return push_model(self, repo_id, private, token, max_shard_size, **options)
+
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        segment_ids: Tensor | None = None,
+        ending_positions: Tensor | None = None,
+        ending_mask: Tensor | None = None,
+        ending_ids: Tensor | None = None,
+        story_ids: Tensor | None = None,
+        story_mask: Tensor | None = None,
+        match_features: Tensor | None = None,
+        frozen_features: Tensor | None = None,
+        labels: Tensor | None = None,
+        return_dict: bool | None = None,
+        teacher_scores: Tensor | None = None,
+    ) -> Any:
+        """Score a batch from `DiffNetProcessor`, which says what each tensor holds.
+
+        `labels` (stories,) counts from 0. A story labelled -100 adds nothing to the loss. `teacher_scores`
+        (stories, endings) are probabilities, which the cross-entropy then aims at in place of the labels.
+        """
+        inputs: dict[str, Any] = {name: value for name, value in locals().items() if name != "self"}
+        expected = self.encoder.expected_shapes(inputs) | ({} if labels is None else {"labels": "stories"})
+        if teacher_scores is not None:
+            expected |= {"labels": "stories", "teacher_scores": "stories, endings"}
+        check_shapes(inputs, expected)
+        mask = inputs["ending_mask"].bool()
+        present = mask.any(-1)
+        scores, outputs = self.head(self.encoder(inputs), mask)
+        absent = torch.finfo(scores.dtype).min
+        loss = None
+        if labels is not None:
+            loss = self._loss(torch.where(present, scores, absent), outputs, present, labels, teacher_scores)
+        output = DiffNetOutput(loss=loss, logits=torch.where(present, scores / self.config.temperature, absent))
+        return output.to_tuple() if return_dict is False else output
+
+    def _loss(self, scores: Tensor, outputs: Tensor, present: Tensor, labels: Tensor, teacher: Tensor | None) -> Tensor:
+        """Equation 14, and the L2 term on the BiLSTM's word vectors."""
+        counted = labels != IGNORED_LABEL
+        if can_read_values(labels) and (wrong := counted & ((labels < 0) | (labels >= present.sum(-1)))).any():
+            row = int(wrong.nonzero()[0])
+            raise ValueError(
+                f"labels[{row}] is {int(labels[row])}, and that story has {int(present[row].sum())} endings. "
+                "Labels count from 0."
+            )
+        if teacher is None:
+            losses = functional.cross_entropy(scores, labels, ignore_index=IGNORED_LABEL, reduction="none")
+        else:
+            losses = -(teacher * scores.log_softmax(-1).masked_fill(~present, 0)).sum(-1)
+        if self.head.highway and self.config.cosine_loss_weight:
+            losses = losses + self.config.cosine_loss_weight * cosine_loss(outputs, present)
+        loss = (losses * counted).sum() / counted.sum().clamp_min(1)
+        if isinstance(self.encoder, BiLSTMEncoder) and self.config.embedding_l2:
+            loss = loss + self.config.embedding_l2 * self.encoder.vectors.trained.weight.float().square().sum()
+        return loss

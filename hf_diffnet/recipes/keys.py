@@ -1,0 +1,129 @@
+"""Every key of a recipe, with its default and its range. `docs/training.md` says what each does.
+
+A stored recipe that lacks a key gets the default, so a default never changes once it is released.
+"""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, NamedTuple
+
+RECIPE_FORMAT = 1
+GLOVE = "hub:stanfordnlp/glove/glove.840B.300d.zip"
+LSTM = "lstm"
+# The search for wrong endings compares every story with every other.
+MAX_CORPUS_STORIES = 100_000
+# Each key that is added goes here, with its default. Otherwise it would rename the folders of `reproduce`'s models.
+ADDED_KEYS: dict[str, object] = {"probe_stories": None, "corpus_stories": 0, "teacher": None}
+
+
+class Range(NamedTuple):
+    low: float
+    high: float
+    words: str
+
+
+Count = Annotated[int, Range(0, 2**31 - 1, "a whole number from 0 to 2147483647")]
+Positive = Annotated[int, Range(1, 2**31 - 1, "a whole number from 1 to 2147483647")]
+Weight = Annotated[float, Range(0, 1e12, "a number, 0 or more")]
+Rate = Annotated[float, Range(1e-30, 1e30, "a number above 0")]
+Share = Annotated[float, Range(0, 1, "a number from 0 to 1")]
+Fraction = Annotated[float, Range(0, 0.999, "a number from 0 to below 1")]
+Feature = Literal["end-end", "end-story", "fuzzy"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    system: str
+    name: str = "custom"
+    seed: Count = 0
+    validation_fraction: Fraction = 0.1
+    split_seed: Count = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoopRecipe(Recipe):
+    epochs: Positive = 3
+    max_steps: Positive | None = None
+    patience: Positive = 2
+    batch_size: Positive = 16
+    gradient_accumulation: Positive = 1
+    group_by_length: bool = True
+    learning_rate: Rate = 2e-5
+    head_learning_rate: Rate | None = None
+    weight_decay: Weight = 0.0
+    warmup: Fraction = 0.0
+    schedule: Literal["linear", "exponential"] = "linear"
+    epoch_decay: Share = 0.8
+    max_grad_norm: Rate = 1.0
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    checkpoint_steps: Positive = 50
+    keep_checkpoints: Positive = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffNetRecipe(LoopRecipe):
+    max_length: Annotated[int, Range(8, 8192, "a whole number from 8 to 8192")] = 512
+    head: Literal["diffnet", "linear"] = "diffnet"
+    match_module: bool = False
+    discriminative_module: bool = True
+    attention: Literal["modified", "original", "dot", "mean", "sharp"] = "modified"
+    activation: Literal["selu", "tanh"] = "selu"
+    head_dropout: Fraction = 0.1
+    cosine_loss_weight: Weight = 1.0
+    freeze_embeddings: bool = False
+    calibrate: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransformerRecipe(DiffNetRecipe):
+    encoder: str = "google-bert/bert-large-uncased"
+    layout: Literal["ending-story", "story-ending", "shared"] = "ending-story"
+    nli_head: bool | None = False
+    frozen_fraction: Share = 0.0
+    dropout: Fraction | None = None
+    gradient_checkpointing: bool = False
+    corpus: str = "rocstories:train"
+    corpus_stories: Annotated[int, Range(0, MAX_CORPUS_STORIES, f"a whole number from 0 to {MAX_CORPUS_STORIES}")] = 0
+    teacher: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BiLSTMRecipe(DiffNetRecipe):
+    vectors: str = GLOVE
+    vocabulary_size: Positive = 100_000
+    lowercase: bool = False
+    lstm_size: Positive = 200
+    embedding_dropout: Fraction = 0.5
+    embedding_l2: Weight = 0.001
+    match_features: list[Feature] = field(default_factory=lambda: ["end-end", "end-story", "fuzzy"])
+    encoder: str | None = None
+    encoder_reads_story: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class StyleRecipe(Recipe):
+    c_values: list[Rate] = field(default_factory=lambda: [0.01, 0.001, 0.005, 0.02, 0.05])
+
+
+@dataclass(frozen=True, kw_only=True)
+class LanguageModelRecipe(LoopRecipe):
+    language_model: str = LSTM
+    corpus: str = "rocstories:train"
+    corpus_validation_fraction: Fraction = 0.02
+    lstm_size: Positive = 512
+    min_count: Positive = 3
+    dropout: Fraction = 0.4
+
+
+@dataclass(frozen=True, kw_only=True)
+class StyleLanguageModelRecipe(LanguageModelRecipe, StyleRecipe):
+    pass
+
+
+SYSTEMS: dict[str, type[Recipe]] = {
+    "transformer": TransformerRecipe,
+    "bilstm": BiLSTMRecipe,
+    "style": StyleRecipe,
+    "lm": LanguageModelRecipe,
+    "pmi": LanguageModelRecipe,
+    "style-lm": StyleLanguageModelRecipe,
+}

@@ -1,0 +1,151 @@
+"""Accuracy with its interval, paired comparisons between systems, and calibration."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from .errors import DiffNetError
+
+ALPHA = 0.05
+RESAMPLES = 10_000
+# Equal endings can differ in the last bits of a float32, depending on where they sit in a batch.
+TIE_TOLERANCE = 1e-5
+
+
+class Accuracy(TypedDict):
+    accuracy: float
+    ci_low: float
+    ci_high: float
+    n: int
+    ties: int
+
+
+class Comparison(TypedDict):
+    difference: float
+    ci_low: float
+    ci_high: float
+    p_value: float
+    verdict: str
+
+
+def winners(scores: Sequence[float]) -> list[int]:
+    """The endings that share the highest score."""
+    if any(math.isnan(score) for score in scores):
+        raise DiffNetError(f"A score is not a number: {list(scores)}.")
+    best = max(scores)
+    return [index for index, score in enumerate(scores) if math.isclose(score, best, rel_tol=TIE_TOLERANCE)]
+
+
+def credits(scores: Sequence[Sequence[float]], labels: Sequence[int]) -> np.ndarray:
+    """What each row earns: 1 if right, 0 if wrong, and its chance share in a tie."""
+    best = [winners(row) for row in scores]
+    return np.array([(label in top) / len(top) for top, label in zip(best, labels, strict=True)])
+
+
+def wilson_interval(credit: float, n: int) -> tuple[float, float]:
+    """Wilson's 95% interval. SciPy's takes whole counts only, and ties earn fractions."""
+    z = NormalDist().inv_cdf(1 - ALPHA / 2)
+    centre = (credit + z**2 / 2) / (n + z**2)
+    half = z * math.sqrt(credit * (n - credit) / n + z**2 / 4) / (n + z**2)
+    return (0.0 if credit == 0 else centre - half), (1.0 if credit == n else centre + half)
+
+
+def accuracy(scores: Sequence[Sequence[float]], labels: Sequence[int]) -> Accuracy:
+    if not len(labels):
+        raise DiffNetError("There are no rows to score.")
+    credit, n = float(credits(scores, labels).sum()), len(labels)
+    low, high = wilson_interval(credit, n)
+    ties = sum(len(winners(row)) > 1 for row in scores)
+    return {"accuracy": credit / n, "ci_low": low, "ci_high": high, "n": n, "ties": ties}
+
+
+def verdict(difference: float, p_value: float) -> str:
+    if p_value >= ALPHA:
+        return "inconclusive"
+    return "better" if difference > 0 else "worse"
+
+
+def compare(first: ArrayLike, second: ArrayLike, seed: int = 0) -> Comparison:
+    """Paired bootstrap of `first` minus `second`, each the credits of (stories,) or (seeds, stories).
+
+    Both systems get the same resampled stories. Each resamples its own seeds, which have nothing in common.
+    """
+    a, b = np.atleast_2d(np.asarray(first, dtype=float)), np.atleast_2d(np.asarray(second, dtype=float))
+    stories = a.shape[1]
+    if stories != b.shape[1]:
+        raise DiffNetError(f"A paired comparison needs the same stories, and got {stories} and {b.shape[1]}.")
+    rng = np.random.default_rng(seed)
+    # Stories with the same outcomes are interchangeable, so drawing how many of each kind is enough.
+    kinds, counts = np.unique(np.vstack([a, b]), axis=1, return_counts=True)
+    draws = []
+    for size in np.diff(np.linspace(0, RESAMPLES, 21, dtype=int)):
+        means = rng.multinomial(stories, counts / stories, size) @ kinds.T / stories  # (size, seeds of both)
+        a_mean, b_mean = (
+            np.take_along_axis(part, rng.integers(part.shape[1], size=part.shape), axis=1).mean(axis=1)
+            for part in (means[:, : len(a)], means[:, len(a) :])
+        )
+        draws.append(a_mean - b_mean)
+    differences = np.concatenate(draws).round(12)
+    low, high = np.quantile(differences, [ALPHA / 2, 1 - ALPHA / 2])
+    tail = min(int((differences <= 0).sum()), int((differences >= 0).sum()))
+    p_value = min(1.0, 2 * (tail + 1) / (RESAMPLES + 1))
+    difference = float(a.mean() - b.mean())
+    return {
+        "difference": difference,
+        "ci_low": float(low),
+        "ci_high": float(high),
+        "p_value": p_value,
+        "verdict": verdict(difference, p_value),
+    }
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's correction of p-values that are read together."""
+    order = np.argsort(p_values)
+    scaled = np.asarray(p_values, dtype=float)[order] * np.arange(len(order), 0, -1)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.minimum(np.maximum.accumulate(scaled), 1.0)
+    return adjusted.tolist()
+
+
+def correct_together(comparisons: Sequence[Comparison]) -> list[Comparison]:
+    """A table's comparisons, with p-values and verdicts corrected for their number."""
+    adjusted = holm([comparison["p_value"] for comparison in comparisons])
+    return [
+        {**comparison, "p_value": p_value, "verdict": verdict(comparison["difference"], p_value)}
+        for comparison, p_value in zip(comparisons, adjusted, strict=True)
+    ]
+
+
+# A temperature fitted on fewer rows is mostly noise.
+MIN_ROWS = 50
+TEMPERATURES = (0.1, 20.0)
+BINS = 10
+
+
+def fit_temperature(logits: Sequence[Sequence[float]], labels: Sequence[int]) -> float:
+    """The divisor of the logits that gives held-out rows the lowest loss."""
+    if len(labels) < MIN_ROWS:
+        return 1.0
+    rows = [np.asarray(row, dtype=float) for row in logits]
+    # As in Platt scaling, one imagined mistake keeps the temperature from 0 when every row is right.
+    doubt = 1 / (len(labels) + 2)
+
+    def loss(log_temperature: float) -> float:
+        scaled = (log_softmax(row / math.exp(log_temperature)) for row in rows)
+        return -sum((1 - doubt) * row[label] + doubt * row.mean() for row, label in zip(scaled, labels, strict=True))
+
+    return round(math.exp(minimize_scalar(loss, bounds=np.log(TEMPERATURES), method="bounded").x), 4)
+
+
+def calibration_error(scores: Sequence[Sequence[float]], labels: Sequence[int]) -> float:
+    """The expected calibration error: the gap between confidence and accuracy, over ten equal bins of confidence."""
+    confidence = np.array([max(row) for row in scores])
+    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
+    return float(np.abs(np.bincount(bins, weights=confidence - credits(scores, labels))).sum() / len(labels))

@@ -1,0 +1,111 @@
+import subprocess
+import sys
+from itertools import count, islice
+from pathlib import Path
+
+import datasets
+import pandas as pd
+import pytest
+import torch
+from tiny_models import ROWS, TEST, need_tagger
+
+import hf_diffnet
+from hf_diffnet import DataError, DiffNetForStoryCloze, System, audit, evaluate_model, explain, load_model
+from hf_diffnet.data.writing import write_rows
+from hf_diffnet.systems import base
+
+
+class Longest(System):
+    def logits(self, examples):
+        return [[len(ending) for ending in example["endings"]] for example in examples]
+
+
+CALLS = [Longest().score, lambda rows: list(Longest().predict(rows)), lambda rows: list(Longest().stream(rows))]
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_every_form_of_the_same_rows_gives_the_same_result(call, tmp_path):
+    write_rows(tmp_path / "rows.csv", TEST)
+    frames = [pd.DataFrame(TEST), pd.read_csv(tmp_path / "rows.csv", dtype={"id": str})]
+    forms = ["sample:test", tmp_path / "rows.csv", iter(TEST), datasets.Dataset.from_list(TEST), *frames]
+    assert len(expected := call(TEST)) == 40
+    assert [call(form) for form in (*forms, frames[1].to_dict("records"))] == [expected] * 7
+    assert call(TEST[0]) == expected[:1] and call([]) == []
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"story": "He ran.", "endings": "He won."}, "one ending only"),
+        ({"story": "He ran.", "endings": ["He won.", " "]}, "ending 2 of 2 is empty"),
+        ({"story": "He ran.", "endings": ["He won.", ["He sat."]]}, "expected text"),
+        ({"story": "He ran."}, "no column holds the endings"),
+        ({"story": None, "endings": None}, "no endings"),
+        ("He ran.", "expected a dict"),
+    ],
+)
+def test_a_bad_row_is_named(call, row, message):
+    with pytest.raises(DataError, match=f"row 2.*{message}"):
+        call([ROWS[0], row])
+
+
+def test_a_programs_own_keys_and_an_empty_story_are_no_fault():
+    extra = {"answer": 1, "context": "x", "options": {}}
+    rows = [{"story": story, "endings": ("a", "bb"), **extra} for story in ("", [], "He ran.")]
+    assert [found["ending"] for found in Longest().predict(rows)] == ["bb"] * 3
+
+
+def test_an_endless_stream_is_answered_and_its_first_bad_row_is_raised(monkeypatch):
+    monkeypatch.setattr(base, "CHUNK_ROWS", 2)
+    answers = Longest().predict({"story": "A.", "endings": ["b", "c" * (n != 4)]} for n in count())
+    assert len(list(islice(answers, 4))) == 4
+    with pytest.raises(DataError, match="row 5"):
+        next(answers)
+
+
+def test_the_count_of_cut_rows_is_returned_and_adds_up_in_the_attribute(tiny):
+    system = load_model([tiny.trained(), tiny.trained()])
+    with pytest.warns(UserWarning, match="1 of 2 rows"):
+        cuts = [system.score([{**TEST[0], "story": TEST[0]["story"] * 30}, TEST[1]]).cut for _ in range(2)]
+    assert (cuts, system.rows_cut) == ([1, 1], 2)
+
+
+def test_a_system_that_counts_its_cuts_in_the_attribute_is_reported():
+    class Cutting(Longest):
+        def logits(self, examples):
+            self.rows_cut += 3
+            return super().logits(examples)
+
+    with pytest.warns(UserWarning, match="3 of 40 rows"):
+        assert evaluate_model(Cutting(), TEST)["rows_cut"] == 3
+
+
+def test_a_model_in_the_middle_of_training_is_scored_as_its_folder_and_left_training(tiny):
+    need_tagger()
+    model = DiffNetForStoryCloze.from_pretrained(tiny.trained()).train()
+    model.head.eval()
+    modes = [module.training for module in model.modules()]
+    for use in (
+        lambda given: evaluate_model(given, TEST),
+        lambda given: explain(given, pd.DataFrame(TEST[:2])).to_dict(),
+        lambda given: audit(TEST[:12], model=given).to_dict(),
+    ):
+        assert use(model) == use(tiny.trained())
+    assert [module.training for module in model.modules()] == modes
+    with pytest.raises(hf_diffnet.ModelError, match="A Linear is no model"):
+        load_model(torch.nn.Linear(1, 1))
+
+
+def test_a_type_checker_sees_the_type_of_every_export(tmp_path):
+    lines = [f"from hf_diffnet import {name}\nreveal_type({name})" for name in hf_diffnet.__all__]
+    (tmp_path / "user.py").write_text("\n".join([*lines, "from hf_diffnet import misspelt"]))
+    command = [sys.executable, "-m", "mypy", tmp_path / "user.py"]
+    output = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True).stdout
+    assert output.count("Revealed type") == len(lines) and 'is "Any"' not in output
+    assert output.count("error:") == 1 and "misspelt" in output
+
+
+def test_importing_the_package_and_transformers_loads_no_torch():
+    code = "import sys, hf_diffnet, transformers; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
