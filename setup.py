@@ -5,6 +5,7 @@ from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
 VERSION = re.findall(r'__version__ = "(.+)"', (HERE / "hf_diffnet" / "__init__.py").read_text(encoding="utf-8"))[0]
+SERVE = ["fastapi>=0.115", "uvicorn>=0.30"]
 ONNX = ["onnx>=1.17", "onnxruntime>=1.20"]
 
 setup(
@@ -34,6 +35,7 @@ setup(
         "nltk>=3.9",
         "numpy>=1.26",
         "openpyxl>=3.1",
+        "peft>=0.22",
         "pyarrow>=15",
         "pyyaml>=6",
         "safetensors>=0.4",
@@ -45,8 +47,10 @@ setup(
     ],
     extras_require={
         "onnx": ONNX,
+        "serve": SERVE,
         "dev": [
             *ONNX,
+            *SERVE,
             "build",
             "hypothesis",
             "import-linter",

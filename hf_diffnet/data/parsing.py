@@ -221,11 +221,17 @@ def _identifier(values: Mapping[str, Any], layout: Layout, position: int) -> str
     return to_text(whole, layout.id) or str(position)
 
 
-def _example(values: Mapping[str, Any], layout: Layout, position: int) -> Example:
+def _example(values: Mapping[str, Any], layout: Layout, position: int, lone_endings: bool) -> Example:
     story = to_texts(values, layout.story, "sentence", layout.fewest_sentences, limits.SENTENCES)
     if layout.question and (question := to_text(values[layout.question], layout.question)):
         story.append(COPA_QUESTIONS.get(question.lower(), question))
-    endings = to_texts(values, layout.endings, "ending", 2, limits.ENDINGS) if layout.endings else []
+    # Only a list says that one ending is meant. A bare text, or an empty column, is more likely a mistake.
+    is_list = len(layout.endings) == 1 and isinstance(values[layout.endings[0]], list | tuple)
+    endings = (
+        to_texts(values, layout.endings, "ending", 1 if lone_endings and is_list else 2, limits.ENDINGS)
+        if layout.endings
+        else []
+    )
     return {"id": _identifier(values, layout, position), "story": story, "endings": endings, "label": UNKNOWN}
 
 
@@ -236,9 +242,18 @@ def _prefix_endings(example: Example, start: str) -> None:
 
 
 def parse_records(
-    records: Iterable[Record], source: str, options: ReadOptions, need: Need, *, at_once: bool = False
+    records: Iterable[Record],
+    source: str,
+    options: ReadOptions,
+    need: Need,
+    *,
+    at_once: bool = False,
+    lone_endings: bool = False,
 ) -> Iterator[Example]:
-    """Yield examples until a row is bad. Then read on, unless `at_once`, and raise one error for all the bad rows."""
+    """Yield examples until a row is bad. Then read on, unless `at_once`, and raise one error for all the bad rows.
+
+    `lone_endings` allows a list of one ending, which a system with a fit can judge.
+    """
     problems, unanswered, answers = Problems(source), Problems(source), AnswerReader()
     columns: tuple[str, ...] | None = None
     refused: tuple[str, ...] | None = None
@@ -251,7 +266,7 @@ def parse_records(
                 continue
             if (names := tuple(values)) != columns:
                 layout, columns = _layout(names, options, need), names
-            example = _example(values, layout, position)
+            example = _example(values, layout, position, lone_endings)
             if layout.label and layout.endings:
                 value = values[layout.label]
                 example["label"] = answers.read(value, example["endings"], place, layout.label, layout.label_base)

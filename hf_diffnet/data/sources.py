@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -67,16 +68,19 @@ def one_or_more(data: Data | Mapping[str, Any]) -> Data:
     return [data] if is_row else data
 
 
-def stream_rows(data: Data, options: ReadOptions | None, need: Need) -> Iterator[Example]:
+def stream_rows(
+    data: Data, options: ReadOptions | None, need: Need, *, lone_endings: bool = False
+) -> Iterator[Example]:
     """One pass over DATA. A fault anywhere in it raises by the end of the pass."""
     options = options or ReadOptions()
+    parse = partial(parse_records, need=need, lone_endings=lone_endings)
     if isinstance(data, Mapping):
         raise DataError("Expected rows, and got one mapping. Choose a split of it, or put a single row in a list.")
     if not isinstance(data, str | os.PathLike):
         # An iterator may never end, so its first bad row is raised at once.
-        yield from parse_records(memory_records(data), IN_MEMORY, options, need, at_once=isinstance(data, Iterator))
+        yield from parse(memory_records(data), IN_MEMORY, options, at_once=isinstance(data, Iterator))
     elif _is_hub(data):
-        yield from parse_records(memory_records(hub_rows(str(data))), str(data), options, need)
+        yield from parse(memory_records(hub_rows(str(data))), str(data), options)
     else:
         named = _named_split(data)
         if named == ("v1.5", "test") and need in NEEDS_ANSWERS:
@@ -87,7 +91,7 @@ def stream_rows(data: Data, options: ReadOptions | None, need: Need) -> Iterator
         # The column options describe the user's own file, which one command may read beside a named split.
         columns = ReadOptions() if named else options
         for path in input_files(data, options):
-            yield from parse_records(file_records(path, columns), str(path), columns, need)
+            yield from parse(file_records(path, columns), str(path), columns)
 
 
 def _within_memory(rows: Iterable[Example], data: Data) -> Iterator[Example]:

@@ -4,14 +4,15 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from tqdm.auto import tqdm
 
 from ..data.examples import Example
 from ..data.sources import Data, one_or_more, stream_rows
+from ..errors import DiffNetError
 from ..statistics import winners
 
 Compute = Callable[[Sequence[Any]], list[np.ndarray]]
@@ -57,8 +58,15 @@ def in_batches(
 
 # Rows scored at a time: enough to group them by length, few enough that memory stays flat.
 CHUNK_ROWS = 512
+MIN_FIT = 0.5
 
 Rows = Data | Mapping[str, Any]
+
+
+class Ranked(TypedDict):
+    index: int
+    ending: str
+    fit: float | None
 
 
 class WithCuts(list[Item]):
@@ -93,6 +101,8 @@ class System(ABC):
     rows_cut: int = 0
     #: Where the outputs of `frozen_model` are kept between runs, if anywhere.
     cache: Cache = staticmethod(uncached)
+    #: For a system that judges each ending alone: the slope and intercept from an ending's logit to its fit's log-odds.
+    fit_line: Sequence[float] | None = None
 
     def frozen_model(self) -> Any:
         """The network whose outputs depend on no label and no seed, or None."""
@@ -106,7 +116,7 @@ class System(ABC):
         """
 
     def _chunks(self, examples: Rows) -> Iterator[tuple[list[Example], WithCuts[np.ndarray]]]:
-        rows, seen, cut = stream_rows(one_or_more(examples), None, "scoring"), 0, 0
+        rows, seen, cut = stream_rows(one_or_more(examples), None, "scoring", lone_endings=bool(self.fit_line)), 0, 0
         while chunk := list(islice(rows, CHUNK_ROWS)):
             before = self.rows_cut  # a subclass may add to it
             found = self.logits(chunk)
@@ -129,14 +139,39 @@ class System(ABC):
             scores.cut += logits.cut
         return scores
 
-    def predict(self, examples: Rows) -> Iterator[dict[str, Any]]:
-        """For each example its `id`, `label`, `ending`, `scores` and `tie`. A tie goes to the lowest index."""
-        for example, scores in self.stream(examples):
-            best = winners(scores)
-            yield {
-                "id": example["id"],
-                "label": best[0],
-                "ending": example["endings"][best[0]],
-                "scores": scores,
-                "tie": len(best) > 1,
-            }
+    def predict(self, examples: Rows, *, min_fit: float = MIN_FIT) -> Iterator[dict[str, Any]]:
+        """For each example its `id`, `label`, `ending`, `scores`, `tie`, `fit` and `none_fits`.
+
+        A tie goes to the lowest index. `fit` has each ending's own probability of being a sensible continuation, and
+        `none_fits` says that all are under `min_fit`. Both are None for a system that has no fit.
+        """
+        if not 0 <= min_fit <= 1:
+            raise DiffNetError(f"The least fit must be from 0 to 1, not {min_fit}.")
+        for chunk, found in self._chunks(examples):
+            for example, logits in zip(chunk, found, strict=True):
+                scores = softmax(logits).tolist()
+                fit = expit(np.polyval(self.fit_line, logits)).tolist() if self.fit_line else None
+                best = winners(scores)
+                yield {
+                    "id": example["id"],
+                    "label": best[0],
+                    "ending": example["endings"][best[0]],
+                    "scores": scores,
+                    "tie": len(best) > 1,
+                    "fit": fit,
+                    "none_fits": fit and max(fit) < min_fit,
+                }
+
+    def rank(self, story: str | Sequence[str], candidates: Sequence[str], top_k: int | None = None) -> list[Ranked]:
+        """The `top_k` best candidates, or all of them, best first: each with its `index`, `ending` and `fit`.
+
+        One candidate is enough. `fit` is None for a system that has none.
+        """
+        if top_k is not None and top_k < 1:
+            raise DiffNetError(f"top_k must be 1 or more, not {top_k}.")
+        (row,) = stream_rows([{"story": story, "endings": candidates}], None, "scoring", lone_endings=True)
+        endings = row["endings"]
+        found = next(self.predict(row)) if self.fit_line or len(endings) > 1 else {"scores": [1.0], "fit": None}
+        fit = found["fit"] or [None] * len(endings)
+        order = sorted(range(len(endings)), key=lambda at: -found["scores"][at])
+        return [{"index": at, "ending": endings[at], "fit": fit[at]} for at in order[:top_k]]
