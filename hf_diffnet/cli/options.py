@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 def add_data_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "reading DATA",
-        "DATA is a file, a named split such as v1.0:test, hub:ID[:CONFIG]:SPLIT, sample:train or sample:test.",
+        "DATA is a file, a named split such as v1.0:test, hub:ID[:CONFIG]:SPLIT, sample:train or sample:test. "
+        "In a file with no header, a column's NAME is its number, from 1.",
     )
     group.add_argument("--data-dir", metavar="DIR", help="the folder of the named splits (default: $HF_DIFFNET_DATA)")
     for name, holds in (("story", "the story, or one of its sentences"), ("ending", "an ending, or a list of them")):
@@ -29,6 +30,28 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
         )
     group.add_argument("--label-column", metavar="NAME", help="the column of the answer: a number, letter or text")
     group.add_argument("--label-base", type=int, choices=(0, 1), help="the number that means the first ending")
+    group.add_argument(
+        "--labels",
+        metavar="FILE",
+        help="the answers of --data, or else of --train, one a line (default: NAME-labels.lst beside NAME.jsonl)",
+    )
+
+
+def _sources(value: str | Sequence[str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else list(value or ())
+
+
+def _labels(arguments: argparse.Namespace) -> dict[str, str] | None:
+    """--labels belongs to one DATA, so that no other file of the same length takes its answers."""
+    if arguments.labels is None:
+        return None
+    sources = _sources(arguments.data if "data" in arguments else arguments.train)
+    if len(sources) != 1:
+        raise DataError(
+            f"--labels holds the answers of one DATA, and there are {len(sources)}. "
+            "For several, put each NAME.jsonl's answers beside it, as NAME-labels.lst."
+        )
+    return {sources[0]: arguments.labels}
 
 
 def read_options(arguments: argparse.Namespace) -> ReadOptions:
@@ -38,6 +61,7 @@ def read_options(arguments: argparse.Namespace) -> ReadOptions:
         ending_column=tuple(arguments.ending_column) if arguments.ending_column else None,
         label_column=arguments.label_column,
         label_base=arguments.label_base,
+        labels=_labels(arguments),
     )
 
 
@@ -71,7 +95,7 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
 
 def check_outputs(arguments: argparse.Namespace, outputs: Sequence[str | None], models: Iterable[str | None]) -> None:
     """Refuse, before any work, an output file that can't be written, or that would replace the data or a model."""
-    data = filter(None, (arguments.data, getattr(arguments, "train", None)))
+    data = _sources(arguments.data) + _sources(getattr(arguments, "train", None))
     inputs = [path for source in data for path in input_files(source, read_options(arguments))]
     refuse_overwriting_inputs(outputs, inputs + [path for model in filter(None, models) for path in model_files(model)])
     for output in outputs:

@@ -1,8 +1,9 @@
 """Which columns hold the story, the endings and the answer."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from .options import Columns, ReadOptions
 from .problems import RowError, quote, quote_all
@@ -16,6 +17,59 @@ ENDING_STEMS = ("randomfifthsentencequiz", "sentencequiz", "ending", "choice", "
 LABEL_BASES = {"label": 0, "labels": 0, "answerrightending": 1}
 LABEL_FALLBACKS = ("answer", "answerkey", "gold", "goldlabel", "correct", "correctanswer", "correctending", "target")
 ID_NAMES = ("id", "inputstoryid", "storyid", "idx", "ind")
+# The columns that the reader adds to a row for an answer from a file of answers: the one given, or one beside DATA.
+GIVEN_LABELS, LABELS_BESIDE = "--labels", "-labels.lst"
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a published data set names its columns, where the names above don't cover it.
+
+    A row has this form if each pattern in `needs` matches one of its columns, and `without` isn't among them.
+    """
+
+    needs: tuple[str, ...] = ()
+    without: str = ""
+    story: str = ""
+    question: str = "question"  # ends the story
+    ending_start: str = ""  # begins each ending
+    right: str = ""  # a pattern for the right ending's column, and then `endings` are the wrong ones
+    endings: tuple[str, ...] = ()  # names or stems
+    label: str = ""
+    label_base: int | None = None
+    id: str = ""
+
+
+_RIGHT = "(correct|right|gold|true)(ending|answer)?"
+_WRONG = tuple(
+    wrong + noun + plural
+    for wrong in ("wrong", "incorrect", "false", "distractor")
+    for noun in ("", "ending", "answer")
+    for plural in ("", "s")
+)
+_SWAG = Form(("sent1", "sent2", "ending0"), without="sent3", story="sent1", ending_start="sent2")
+FORMS = {
+    "SWAG": _SWAG,
+    "SWAG in full": replace(_SWAG, needs=("sent1", "sent2", "goldending"), right="goldending", endings=("distractor",)),
+    "Social IQa": Form(("context", "question", "answera", "answerb"), endings=("answer",), label_base=1),
+    "PIQA": Form(("goal", "sol1", "sol2"), story="goal", endings=("sol",), label_base=0),
+    "e-CARE": Form(("premise", "askfor", "hypothesis1"), question="askfor", endings=("hypothesis",), id="index"),
+    "COPA's XML": Form(
+        ("p", "asksfor", "a1", "a2"),
+        story="p",
+        question="asksfor",
+        endings=("a",),
+        label="mostplausiblealternative",
+        label_base=1,
+    ),
+    "RACE": Form(("article", "question", "options"), story="article"),
+    "MMLU": Form(("question", "subject", "choices", "answer"), label_base=0),
+    "a column a letter": Form(("a", "b"), endings=("",)),
+    "right and wrong": Form((_RIGHT, f"({'|'.join(_WRONG)})([0-9]+|[a-r])?"), right=_RIGHT, endings=_WRONG),
+}
+# With no other story, a question is one. Any column but these might be its passage, so leaving it out gets a warning.
+QUESTION_NAMES = ("question", "questionstem")
+QUESTION_EXTRAS = ("", "unnamed0", "index", "subject", "questionconcept")
 
 
 @dataclass(frozen=True)
@@ -30,10 +84,24 @@ class Layout:
     ending_start: str | None  # SWAG's sent2
     question: str | None  # COPA's cause or effect
     fewest_sentences: int
+    right: str | None  # the one of `endings` that always holds the right ending
 
 
 def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _form(keys: Iterable[str]) -> Form:
+    keys = set(keys)
+    for form in FORMS.values():
+        has_all = all(any(re.fullmatch(pattern, key) for key in keys) for pattern in form.needs)
+        if has_all and not (form.without and form.without in keys):
+            return form
+    return Form()
+
+
+def _listed(columns: Columns) -> Sequence[str]:
+    return [columns] if isinstance(columns, str) else columns or ()
 
 
 class _Header:
@@ -41,19 +109,23 @@ class _Header:
         self.names = names
         self.spellings: dict[str, list[str]] = {}
         for name in names:
-            self.spellings.setdefault(plain(name), []).append(name)
+            if name not in (GIVEN_LABELS, LABELS_BESIDE):
+                self.spellings.setdefault(plain(name), []).append(name)
+        self.form = _form(self.spellings)
 
     def get(self, key: str) -> str | None:
-        found = self.spellings.get(key, [])
+        found = self.spellings.get(key, []) if key else []
         if len(found) > 1:
             raise RowError(f"the columns {quote_all(found)} have one name. Rename or remove all but one.")
         return found[0] if found else None
 
     def chosen(self, columns: Columns, option: str) -> tuple[str, ...]:
         found: list[str] = []
-        for wanted in [columns] if isinstance(columns, str) else columns or ():
+        for wanted in _listed(columns):
             if name := wanted if self.names.count(wanted) == 1 else plain(wanted) and self.get(plain(wanted)):
                 found.append(name)
+            elif wanted.isdecimal() and 1 <= int(wanted) <= len(self.names):
+                found.append(self.names[int(wanted) - 1])
             elif "," in wanted:
                 found += self.chosen(wanted.split(","), option)
             else:
@@ -84,13 +156,14 @@ class _Header:
         return RowError(f"{cause} The columns are {quote_all(self.names)}.")
 
 
-def _story_columns(header: _Header, options: ReadOptions) -> tuple[str, ...]:
+def _story_columns(header: _Header, options: ReadOptions, has_endings: bool) -> tuple[str, ...]:
     if chosen := header.chosen(options.story_column, "--story-column"):
         return chosen
-    if _is_swag(header):
-        return (header.get("sent1") or "",)
+    if header.form.ending_start:  # or it would pass for the story's second sentence
+        return (header.get(header.form.story) or "",)
     story = header.only(STORY_NAMES, STORY_STEMS, "story", "--story-column")
-    story = story or header.only(STORY_FALLBACKS, (), "story", "--story-column")
+    for names in (STORY_FALLBACKS, [header.form.story], QUESTION_NAMES if has_endings else ()):
+        story = story or header.only(names, (), "story", "--story-column")
     if not story:
         raise header.lacks("no column holds the story. Call it 'story', or name it with --story-column.")
     if plain(story[0]) == "inputsentence1" and len(story) < 4:
@@ -98,13 +171,19 @@ def _story_columns(header: _Header, options: ReadOptions) -> tuple[str, ...]:
     return story
 
 
-def _is_swag(header: _Header) -> bool:
-    return {"sent1", "sent2", "ending0"} <= header.spellings.keys() and "sent3" not in header.spellings
+def _right_column(header: _Header) -> tuple[str, ...]:
+    keys = [key for key in header.spellings if header.form.right and re.fullmatch(header.form.right, key)]
+    return header.only(keys, (), "right ending", "--ending-column")
 
 
 def _ending_columns(header: _Header, options: ReadOptions) -> tuple[str, ...]:
     endings = header.chosen(options.ending_column, "--ending-column")
     endings = endings or header.only(ENDING_NAMES, ENDING_STEMS, "endings", "--ending-column")
+    if not endings:
+        stems = header.form.endings
+        endings = _right_column(header) + header.only(
+            stems * bool(header.form.right), stems, "endings", "--ending-column"
+        )
     if len(endings) == 1 and plain(endings[0]).endswith("sentencequiz1"):
         raise header.lacks(f"the second ending's column, {quote(endings[0].replace('1', '2'))}, is missing.")
     return endings
@@ -122,22 +201,34 @@ def _no_endings(header: _Header, story: Sequence[str]) -> RowError:
     )
 
 
-def _label_column(header: _Header, options: ReadOptions) -> str | None:
+def _label_column(header: _Header, options: ReadOptions, right: str | None) -> str | None:
+    if GIVEN_LABELS in header.names:
+        return GIVEN_LABELS
     labels = header.chosen(options.label_column, "--label-column")
-    labels = labels or header.only(tuple(LABEL_BASES), (), "answer", "--label-column")
-    labels = labels or header.only(LABEL_FALLBACKS, (), "answer", "--label-column")
+    for keys in (tuple(LABEL_BASES), LABEL_FALLBACKS, [header.form.label]):
+        others = [key for key in keys if key != plain(right or "")]
+        labels = labels or header.only(others, (), "answer", "--label-column")
     if len(labels) > 1:
         raise RowError("--label-column takes one column.")
-    return labels[0] if labels else None
+    return labels[0] if labels else LABELS_BESIDE if LABELS_BESIDE in header.names else None
+
+
+def _label_base(form: Form, label: str | None, options: ReadOptions) -> int | None:
+    by_name = None if label in (GIVEN_LABELS, LABELS_BESIDE) else LABEL_BASES.get(plain(label or ""))
+    # Whoever names the endings may have a file of their own that only looks like the published one.
+    bases = (by_name, form.label_base) if options.ending_column else (form.label_base, by_name)
+    return next((base for base in (options.label_base, *bases) if base is not None), None)
 
 
 def find_layout(names: Sequence[str], options: ReadOptions, *, corpus: bool = False) -> Layout:
     """The layout of a row with these columns. With `corpus`, it needn't have endings."""
     header = _Header(names)
-    story, endings = _story_columns(header, options), _ending_columns(header, options)
+    form, endings = header.form, _ending_columns(header, options)
+    story = _story_columns(header, options, bool(endings))
     if not endings and not corpus:
         raise _no_endings(header, story)
-    label = _label_column(header, options)
+    right = next((name for name in endings if form.right and re.fullmatch(form.right, plain(name))), None)
+    label = _label_column(header, options, right)
     if not options.story_column:
         story = tuple(name for name in story if name not in endings) or story
     used = [*story, *endings, *filter(None, [label])]
@@ -148,24 +239,41 @@ def find_layout(names: Sequence[str], options: ReadOptions, *, corpus: bool = Fa
         return name if (name := header.get(key)) not in used else None
 
     story_keys = [plain(name) for name in story]
+    identifier = next((name for key in (*ID_NAMES, form.id) if (name := header.get(key))), None)
+    if story_keys[0] in QUESTION_NAMES and not options.story_column:
+        others = [name for name in names if name not in (*used, identifier) and plain(name) not in QUESTION_EXTRAS]
+        if others:
+            warnings.warn(f"The story is read from {quote(story[0])}, without {quote_all(others)}.", stacklevel=1)
     return Layout(
         story=story,
         endings=endings,
         label=label,
-        label_base=LABEL_BASES.get(plain(label or "")) if options.label_base is None else options.label_base,
-        id=next((name for key in ID_NAMES if (name := header.get(key))), None),
-        ending_start=spare("sent2") if _is_swag(header) and story_keys == ["sent1"] else None,
-        question=spare("question") if not options.story_column or story_keys == ["premise"] else None,
+        label_base=_label_base(form, label, options),
+        id=identifier,
+        ending_start=spare(form.ending_start) if story_keys == [form.story] else None,
+        question=spare(form.question),
         fewest_sentences=min(4, len(story)) if story_keys[0] == "inputsentence1" else 1,
+        right=None if label else right,
     )
+
+
+def _given_names(options: ReadOptions) -> list[str]:
+    return [*_listed(options.story_column), *_listed(options.ending_column), *_listed(options.label_column)]
+
+
+def column_numbers(options: ReadOptions) -> set[str]:
+    """The numbers in the options, if these give the story and every other column by its number."""
+    given = {part.strip() for name in _given_names(options) for part in name.split(",")}
+    return given if options.story_column and all(map(str.isdecimal, given)) else set()
 
 
 def header_score(cells: Sequence[str], options: ReadOptions) -> int:
     """How many of a row's cells are column names that the reader knows or was given."""
     known = {*STORY_NAMES, *STORY_FALLBACKS, *ENDING_NAMES, *LABEL_BASES, *LABEL_FALLBACKS, *ID_NAMES}
-    for columns in (options.story_column, options.ending_column, options.label_column):
-        for name in [columns] if isinstance(columns, str) else columns or ():
-            known.update(filter(None, map(plain, [name, *name.split(",")])))
+    for name in _given_names(options):
+        known.update(filter(None, map(plain, [name, *name.split(",")])))
     stems = (*STORY_STEMS, *ENDING_STEMS)
     keys = {plain(cell) for cell in cells if len(cell) < 200}
+    if len(needs := _form(keys).needs) > 2:  # two short cells, such as "a" and "b", could well be data
+        known.update(needs)
     return sum(key in known or re.sub(r"([0-9]+|[a-r])$", "", key) in stems for key in keys)

@@ -1,6 +1,6 @@
 """What a user can tell the reader when a file doesn't speak for itself."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..errors import DataError
@@ -11,13 +11,17 @@ Columns = str | Sequence[str] | None
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Where named splits lie, which columns to read, and whether answers count from 0 or from 1."""
+    """Where named splits lie, which columns to read, and whether answers count from 0 or from 1.
+
+    `labels` is a file with an answer a line. Where several DATA are read, give it as `{DATA: file}`.
+    """
 
     data_dir: StrPath | None = None
     story_column: Columns = None
     ending_column: Columns = None
     label_column: str | None = None
     label_base: int | None = None
+    labels: StrPath | Mapping[str, StrPath] | None = None
 
     def __post_init__(self) -> None:
         if self.label_base not in (None, 0, 1):

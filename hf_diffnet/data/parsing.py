@@ -270,6 +270,8 @@ def parse_records(
             if layout.label and layout.endings:
                 value = values[layout.label]
                 example["label"] = answers.read(value, example["endings"], place, layout.label, layout.label_base)
+            elif layout.right:
+                example["label"] = layout.endings.index(layout.right)
             if layout.ending_start:
                 _prefix_endings(example, to_text(values[layout.ending_start], layout.ending_start))
         except RowError as error:

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -18,9 +18,12 @@ from .catalog import COLLECTIONS, collection, hub_rows, parse_hub_name, split_fi
 from .examples import Example, Story
 from .formats import file_records, memory_records
 from .formats.decoding import is_pipe
+from .label_files import labels_beside, with_labels
+from .layouts import GIVEN_LABELS, LABELS_BESIDE, find_layout
 from .options import Columns, ReadOptions
 from .overlap import story_key
 from .parsing import IN_MEMORY, NEEDS_ANSWERS, Need, parse_records
+from .problems import Record, RowError
 
 if TYPE_CHECKING:
     from datasets import Dataset, Features
@@ -46,15 +49,35 @@ def _named_split(data: Data) -> tuple[str, str] | None:
     return (match[1], split_name(match[1], match[2])) if match else None
 
 
+def _label_file(data: Data, options: ReadOptions) -> tuple[Path, str] | None:
+    """The file of DATA's answers, if there is one, and the column that stands for it."""
+    given = options.labels
+    if isinstance(given, Mapping):
+        given = {str(name): path for name, path in given.items()}.get(_source_name(data))
+    elif _named_split(data):
+        given = None
+    if given is not None:
+        return Path(os.path.expanduser(given)), GIVEN_LABELS
+    if isinstance(data, str | os.PathLike) and (beside := labels_beside(Path(os.path.expanduser(data)))):
+        return beside, LABELS_BESIDE
+    return None
+
+
 def input_files(data: Data, options: ReadOptions | None = None) -> list[Path]:
-    """The local files behind DATA."""
+    """The local files behind DATA, with the file of its answers."""
+    options = options or ReadOptions()
+    labels = _label_file(data, options)
+    return _row_files(data, options) + ([labels[0]] if labels else [])
+
+
+def _row_files(data: Data, options: ReadOptions) -> list[Path]:
     if not isinstance(data, str | os.PathLike):
         return []
     if _is_hub(data):
         folder = Path(parse_hub_name(str(data))[0])
         return sorted(path for path in folder.rglob("*") if path.is_file()) if folder.is_dir() else []
     if named := _named_split(data):
-        return split_files(*named, (options or ReadOptions()).data_dir)
+        return split_files(*named, options.data_dir)
     return [Path(os.path.expanduser(data))]
 
 
@@ -68,30 +91,51 @@ def one_or_more(data: Data | Mapping[str, Any]) -> Data:
     return [data] if is_row else data
 
 
+def _parts(data: Data, options: ReadOptions) -> Iterator[tuple[Iterable[Record], str, ReadOptions]]:
+    """The records of each file behind DATA, with its name and the options that apply to it."""
+    if isinstance(data, Mapping):
+        raise DataError("Expected rows, and got one mapping. Choose a split of it, or put a single row in a list.")
+    if not isinstance(data, str | os.PathLike):
+        yield memory_records(data), IN_MEMORY, options
+    elif _is_hub(data):
+        yield memory_records(hub_rows(str(data))), str(data), options
+    else:
+        # The column options describe the user's own file, which one command may read beside a named split.
+        columns = ReadOptions() if _named_split(data) else options
+        for path in _row_files(data, options):
+            yield file_records(path, columns), str(path), columns
+
+
 def stream_rows(
     data: Data, options: ReadOptions | None, need: Need, *, lone_endings: bool = False
 ) -> Iterator[Example]:
     """One pass over DATA. A fault anywhere in it raises by the end of the pass."""
     options = options or ReadOptions()
-    parse = partial(parse_records, need=need, lone_endings=lone_endings)
-    if isinstance(data, Mapping):
-        raise DataError("Expected rows, and got one mapping. Choose a split of it, or put a single row in a list.")
-    if not isinstance(data, str | os.PathLike):
-        # An iterator may never end, so its first bad row is raised at once.
-        yield from parse(memory_records(data), IN_MEMORY, options, at_once=isinstance(data, Iterator))
-    elif _is_hub(data):
-        yield from parse(memory_records(hub_rows(str(data))), str(data), options)
-    else:
-        named = _named_split(data)
-        if named == ("v1.5", "test") and need in NEEDS_ANSWERS:
-            raise DataError(
-                "v1.5:test has no answers: they aren't public. Use v1.5:val, or write the leaderboard's file with "
-                "`predict --submission`."
-            )
-        # The column options describe the user's own file, which one command may read beside a named split.
-        columns = ReadOptions() if named else options
-        for path in input_files(data, options):
-            yield from parse(file_records(path, columns), str(path), columns)
+    labels = _label_file(data, options)
+    if _named_split(data) == ("v1.5", "test") and need in NEEDS_ANSWERS and not labels:
+        raise DataError(
+            "v1.5:test has no answers: they aren't public. Use v1.5:val, or write the leaderboard's file with "
+            "`predict --submission`."
+        )
+    at_once = isinstance(data, Iterator)  # it may never end, so its first bad row is raised at once
+    for records, source, columns in _parts(data, options):
+        records = with_labels(records, source, *labels) if labels else records
+        yield from parse_records(records, source, columns, need, at_once=at_once, lone_endings=lone_endings)
+
+
+def answers_come_first(data: Data, options: ReadOptions | None = None) -> bool:
+    """Whether DATA has columns of right and wrong endings, so that its layout alone puts each answer first."""
+    options = options or ReadOptions()
+    read_once = isinstance(data, Iterator) or (isinstance(data, str | os.PathLike) and is_pipe(Path(data)))
+    if read_once or _named_split(data) or _label_file(data, options):
+        return False
+    for records, _, columns in _parts(data, options):
+        for _, values in records:
+            with suppress(RowError):
+                if not isinstance(values, RowError):
+                    layout = find_layout(list(values), columns)
+                    return layout.right == layout.endings[0]
+    return False
 
 
 def _within_memory(rows: Iterable[Example], data: Data) -> Iterator[Example]:
@@ -171,9 +215,10 @@ def read_examples(
     ending_column: Columns = None,
     label_column: str | None = None,
     label_base: int | None = None,
+    labels: StrPath | None = None,
 ) -> "Dataset":
     """A file's examples, as a `datasets.Dataset` in memory."""
-    options = ReadOptions(None, story_column, ending_column, label_column, label_base)
+    options = ReadOptions(None, story_column, ending_column, label_column, label_base, labels)
     return _to_dataset(_within_memory(stream_rows(path, options, "endings"), path))
 
 

@@ -7,13 +7,17 @@ from typing import Any
 
 from ...errors import DataError
 from .. import limits
-from ..layouts import find_layout, header_score
+from ..layouts import column_numbers, find_layout, header_score
 from ..options import ReadOptions
 from ..parsing import is_blank
 from ..problems import Record, RowError
 
 HEADER_WITHIN = 30
 EMPTY_ROWS_ABOVE = 10_000
+BY_NUMBER = (
+    " If the file has no header, give its columns by number, from 1, as in --story-column 1 --ending-column 2,3 "
+    "--label-column 4."
+)
 Line = tuple[str, Sequence[Any] | RowError]
 
 
@@ -41,11 +45,20 @@ def first_rows(rows: Iterator[Line]) -> list[Line]:
     return found
 
 
+def _has_no_header(rows: Sequence[Line], options: ReadOptions) -> bool:
+    """Whether the options number the columns, and no header has those numbers, or names that the reader knows."""
+    numbers = column_numbers(options)
+    is_named = any(numbers <= set(_names(cells)) for _, cells in rows)
+    return not is_named and header_score(_names(rows[0][1]), ReadOptions()) < 2
+
+
 def rate_header(rows: Sequence[Line], options: ReadOptions) -> tuple[int, int, int]:
     """The likeliest header's known names, its width and its index. Of equals, the first wins."""
     rated = [(header_score(names := _names(cells), options), len(names)) for _, cells in rows]
     if not rated:
         return 0, 0, 0
+    if _has_no_header(rows, options):
+        return 0, min(width for _, width in rated), 0
     index = max(range(len(rated)), key=lambda index: (rated[index][0], min(rated[index][1], 2)))
     return *rated[index], index
 
@@ -65,7 +78,10 @@ def table_records(rows: Iterable[Line], source: str, options: ReadOptions, *, pa
             raise DataError(f"{source}, {late[0]}: more than {EMPTY_ROWS_ABOVE:,} empty rows stand above the header.")
         raise DataError(f"{source} is empty.")
     score, _, index = rate_header(start, options)
-    if not score and _is_bare_corpus(start):
+    if _has_no_header(start, options):
+        width = max(len(cells) if isinstance(cells, Sequence) else 0 for _, cells in start[:1])
+        names, body = [str(number) for number in range(1, width + 1)], start
+    elif not score and _is_bare_corpus(start):
         names, body = [f"sentence{number}" for number in range(1, 6)], start
     else:
         place, cells = start[index]
@@ -77,7 +93,7 @@ def table_records(rows: Iterable[Line], source: str, options: ReadOptions, *, pa
                 raise RowError(f"more than the limit of {limits.COLUMNS:,} columns.")
             find_layout(names, options, corpus=True)
         except RowError as error:
-            raise DataError(f"{source}, {place}{error}") from None
+            raise DataError(f"{source}, {place}{error}{BY_NUMBER * (score < 2)}") from None
         for above, cells in start[:index]:
             if sum(map(bool, _names(cells))) >= max(3, sum(map(bool, names)) - 1):
                 raise DataError(f"{source}, {above}: this looks like data, but the header is below it, in {place}.")
