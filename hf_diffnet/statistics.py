@@ -16,6 +16,10 @@ ALPHA = 0.05
 RESAMPLES = 10_000
 # Equal endings can differ in the last bits of a float32, depending on where they sit in a batch.
 TIE_TOLERANCE = 1e-5
+# Sums of thirds that should be equal differ by far less than this.
+SAME_TOTAL = 1e-7
+# Past this many possible totals, the permutation test draws `RESAMPLES` of them in place of listing all.
+MAX_EXACT_TOTALS = 1_000_000
 
 
 class Accuracy(TypedDict):
@@ -71,16 +75,9 @@ def verdict(difference: float, p_value: float) -> str:
     return "better" if difference > 0 else "worse"
 
 
-def compare(first: ArrayLike, second: ArrayLike, seed: int = 0) -> Comparison:
-    """Paired bootstrap of `first` minus `second`, each the credits of (stories,) or (seeds, stories).
-
-    Both systems get the same resampled stories. Each resamples its own seeds, which have nothing in common.
-    """
-    a, b = np.atleast_2d(np.asarray(first, dtype=float)), np.atleast_2d(np.asarray(second, dtype=float))
+def _bootstrap_interval(a: np.ndarray, b: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:
+    """Both systems get the same resampled stories. Each resamples its own seeds, which have nothing in common."""
     stories = a.shape[1]
-    if stories != b.shape[1]:
-        raise DiffNetError(f"A paired comparison needs the same stories, and got {stories} and {b.shape[1]}.")
-    rng = np.random.default_rng(seed)
     # Stories with the same outcomes are interchangeable, so drawing how many of each kind is enough.
     kinds, counts = np.unique(np.vstack([a, b]), axis=1, return_counts=True)
     draws = []
@@ -91,15 +88,76 @@ def compare(first: ArrayLike, second: ArrayLike, seed: int = 0) -> Comparison:
             for part in (means[:, : len(a)], means[:, len(a) :])
         )
         draws.append(a_mean - b_mean)
-    differences = np.concatenate(draws).round(12)
-    low, high = np.quantile(differences, [ALPHA / 2, 1 - ALPHA / 2])
-    tail = min(int((differences <= 0).sum()), int((differences >= 0).sum()))
-    p_value = min(1.0, 2 * (tail + 1) / (RESAMPLES + 1))
-    difference = float(a.mean() - b.mean())
+    low, high = np.quantile(np.concatenate(draws).round(12), [ALPHA / 2, 1 - ALPHA / 2])
+    return float(low), float(high)
+
+
+def _swapped_totals(leads: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The totals of `leads`, in rising order, when a coin decides the sign of each, and the chance of each total."""
+    from scipy.stats import binom  # slow to import, and scoring doesn't need it
+
+    sizes = np.abs(leads[np.abs(leads) > SAME_TOTAL])
+    _, first, counts = np.unique(sizes.round(9), return_index=True, return_counts=True)
+    totals, chances = np.zeros(1), np.ones(1)
+    for size, count in zip(sizes[first], counts, strict=True):
+        if len(totals) * (count + 1) > MAX_EXACT_TOTALS:
+            drawn = sum(
+                s * (2 * rng.binomial(c, 0.5, RESAMPLES) - c) for s, c in zip(sizes[first], counts, strict=True)
+            )
+            return np.sort(np.append(drawn, leads.sum())), np.full(RESAMPLES + 1, 1 / (RESAMPLES + 1))
+        wins = np.arange(count + 1)
+        pairs = np.add.outer(totals, size * (2 * wins - count)).ravel()
+        _, kept, merged = np.unique(pairs.round(8), return_index=True, return_inverse=True)
+        totals, chances = pairs[kept], np.bincount(merged, np.outer(chances, binom.pmf(wins, count, 0.5)).ravel())
+    return totals, chances
+
+
+def _seed_luck(side: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draws of how far the choice of seeds may have moved the mean total of `side`, (seeds, stories).
+
+    Seeds that disagree on single stories already show in the stories' leads. This is the rest: the variance of a seed
+    being better or worse throughout, as a two-way analysis of variance finds it, with Student's tails for few seeds.
+    """
+    seeds, stories = side.shape
+    if seeds < 2 or stories < 2:
+        return np.zeros(RESAMPLES)
+    residuals = side - side.mean(axis=0) - side.mean(axis=1, keepdims=True) + side.mean()
+    variance = side.sum(axis=1).var(ddof=1) - stories * (residuals**2).sum() / ((seeds - 1) * (stories - 1))
+    return math.sqrt(max(round(variance, 9), 0) / seeds) * rng.standard_t(seeds - 1, RESAMPLES)
+
+
+def _permutation_p_value(a: np.ndarray, b: np.ndarray, rng: np.random.Generator) -> float:
+    """The chance of so large a lead, either way, if the two systems' credits could be swapped on any story.
+
+    On whole credits and one seed a side this is McNemar's exact test. The seeds' luck can only raise it.
+    """
+    leads = a.mean(axis=0) - b.mean(axis=0)
+    totals, chances = _swapped_totals(leads, rng)
+    lead, luck = abs(leads.sum()) - SAME_TOTAL, _seed_luck(a, rng) - _seed_luck(b, rng)
+    below, above = np.append(0, chances.cumsum()), np.append(chances[::-1].cumsum()[::-1], 0)
+    p_value = max(
+        np.mean(below[totals.searchsorted(-lead - shift)] + above[totals.searchsorted(lead - shift)])
+        for shift in (0, luck)
+    )
+    return min(1.0, float(f"{p_value:.12g}"))
+
+
+def compare(first: ArrayLike, second: ArrayLike, seed: int = 0) -> Comparison:
+    """`first` minus `second`, each the credits of (stories,) or (seeds, stories).
+
+    The interval is a paired bootstrap's. The p-value is a permutation test's, because the bootstrap's is too small
+    when two systems rarely differ.
+    """
+    a, b = np.atleast_2d(np.asarray(first, dtype=float)), np.atleast_2d(np.asarray(second, dtype=float))
+    if a.shape[1] != b.shape[1]:
+        raise DiffNetError(f"A paired comparison needs the same stories, and got {a.shape[1]} and {b.shape[1]}.")
+    rng = np.random.default_rng(seed)
+    low, high = _bootstrap_interval(a, b, rng)
+    difference, p_value = float(a.mean() - b.mean()), _permutation_p_value(a, b, rng)
     return {
         "difference": difference,
-        "ci_low": float(low),
-        "ci_high": float(high),
+        "ci_low": low,
+        "ci_high": high,
         "p_value": p_value,
         "verdict": verdict(difference, p_value),
     }

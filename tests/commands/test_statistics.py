@@ -1,6 +1,8 @@
+from itertools import product
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import binomtest
@@ -27,6 +29,51 @@ def test_a_paired_interval_is_near_the_normal_one():
         "worse",
         "inconclusive",
     ]
+
+
+def test_five_wins_to_none_could_be_luck_and_six_could_not():
+    five, six = (compare(np.arange(500) < 400 + wins, np.arange(500) < 400) for wins in (5, 6))
+    assert [(found["p_value"], found["verdict"]) for found in (five, six)] == [
+        (0.0625, "inconclusive"),
+        (0.03125, "better"),
+    ]
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.integers(1, 300), st.integers(0, 300), st.integers(1, 3))
+def test_on_whole_credits_the_p_value_is_mcnemars_however_often_a_seed_is_copied(wins, losses, copies):
+    first, second = np.repeat([[1, 0, 1], [0, 1, 1]], [wins, losses, 20], axis=1)
+    expected = binomtest(wins, wins + losses).pvalue
+    assert compare([first] * copies, second)["p_value"] == pytest.approx(expected, rel=1e-9, abs=0)
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(*[st.sampled_from([0, 3, 4, 6, 12])] * 2), min_size=1, max_size=9))
+def test_with_ties_the_p_value_is_the_share_of_all_swaps_that_lead_as_far(twelfths):
+    leads = [ours - theirs for ours, theirs in twelfths]
+    as_far = [abs(np.dot(signs, leads)) >= abs(sum(leads)) for signs in product((1, -1), repeat=len(leads))]
+    assert compare(*np.transpose(twelfths) / 12)["p_value"] == pytest.approx(np.mean(as_far))
+
+
+def test_drawn_swaps_agree_with_listed_ones(monkeypatch):
+    first, second = np.random.default_rng(1).choice([0, 1 / 3, 1 / 2, 1], size=(2, 200))
+    listed = compare(first, second)["p_value"]
+    monkeypatch.setattr("hf_diffnet.statistics.MAX_EXACT_TOTALS", 10)
+    assert 0 < abs(compare(first, second)["p_value"] - listed) < 0.02
+
+
+def test_seeds_of_one_recipe_seldom_differ_and_those_of_a_better_one_do(monkeypatch):
+    monkeypatch.setattr("hf_diffnet.statistics.RESAMPLES", 400)
+    rng = np.random.default_rng(0)
+
+    def verdict(gain):
+        skill = rng.normal(0.7, 0.06, size=(6, 1)) + np.repeat([[gain], [0]], 3, axis=0)
+        runs = rng.random((6, 200)) < skill
+        return compare(runs[:3], runs[3:])["verdict"]
+
+    # At a true rate of 5%, more has a chance of 1 in 100. A test of the stories alone errs in a third.
+    assert sum(verdict(0) != "inconclusive" for _ in range(100)) <= 11
+    assert verdict(-0.5) == "worse"
 
 
 def test_one_lucky_seed_is_inconclusive():
