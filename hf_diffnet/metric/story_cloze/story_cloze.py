@@ -5,7 +5,7 @@ from typing import Any
 import datasets
 import evaluate
 
-from ..scoring import as_rows, as_whole_number, score_predictions
+from hf_diffnet.metric.scoring import as_rows, as_whole_number, score_predictions
 
 _DESCRIPTION = "Accuracy at picking a story's ending, with Wilson's 95% interval. A tie earns its chance share."
 _INPUTS = """
