@@ -26,6 +26,7 @@ setup(
     install_requires=[
         "accelerate>=1.16",
         "datasets>=5.2",
+        "defusedxml>=0.7",
         "evaluate>=0.4.6",
         "filelock>=3.12",
         "huggingface-hub>=2.8",
