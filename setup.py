@@ -22,6 +22,7 @@ setup(
         "hf_diffnet.data": ["sample/*"],
         "hf_diffnet.hub": ["templates/*"],
         "hf_diffnet.metric": ["story_cloze/*"],
+        "hf_diffnet.serving": ["templates/*"],
     },
     install_requires=[
         "accelerate>=1.16",
@@ -57,6 +58,7 @@ setup(
             "import-linter",
             "matplotlib",
             "mypy",
+            "playwright",
             "pytest",
             "pytest-xdist",
             "ruff",

@@ -17,6 +17,7 @@ COMMANDS = {
     "evaluate": "Measure accuracy, with its 95% interval",
     "predict": "Pick the ending of one story, or of each story in a file",
     "explain": "Show which sentences and words decided a prediction",
+    "serve": "Answer over HTTP, with a page for trying the model",
     "audit": "Check whether a data set or a model needs the story",
     "data": "Show or export data as it is read",
     "export": "Write a model as ONNX",
