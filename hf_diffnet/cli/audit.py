@@ -9,7 +9,10 @@ from .options import add_data_options, add_report_options, check_outputs, read_o
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", required=True, metavar="DATA", help="the rows to check, with their answers")
     parser.add_argument(
-        "--train", metavar="DATA", help="train the ending-only classifier on these rows (default: cross-validate)"
+        "--train",
+        metavar="DATA",
+        action="append",
+        help="train the ending-only classifier on these rows; repeat it for several (default: cross-validate)",
     )
     parser.add_argument("--model", help="also probe this model: a folder or a Hub id")
     parser.add_argument("--hard-rows", metavar="FILE", help="write the rows that nothing gives away")

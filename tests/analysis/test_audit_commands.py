@@ -30,9 +30,10 @@ def write(path, rows):
 
 def test_audit_prints_json_and_writes_the_page_and_the_hard_rows(tmp_path, capsys, loaded):
     rows = write(tmp_path / "rows.jsonl", plant(random_rows(80), "zest", every=2))
-    write(tmp_path / "train.jsonl", rows[:3] + plant(random_rows(30, seed=1), "zest"))
+    write(tmp_path / "train.jsonl", rows[:1] + plant(random_rows(30, seed=1), "zest"))
+    write(tmp_path / "more.jsonl", rows[1:3])
     command = "audit --data rows.jsonl --train train.jsonl --model mine --json --output a.html --hard-rows hard.jsonl"
-    assert main(command.split()) == 0
+    assert main([*command.split(), "--train", "more.jsonl"]) == 0
     findings = json.loads(capsys.readouterr().out)
     assert (findings["overlap"], loaded) == (3, ["mine"])
     assert f"The endings alone give {findings['ending_only_accuracy']:.0%}" in (tmp_path / "a.html").read_text()
@@ -54,6 +55,7 @@ def test_no_hard_rows_is_an_error_after_the_report(tmp_path, capsys):
     [
         ("audit --data rows.jsonl --model m --hard-rows ./rows.jsonl", "is an input"),
         ("audit --data sample:test --train rows.jsonl --model m --output rows.jsonl", "is an input"),
+        ("audit --data sample:test --train rows.jsonl --train sample:train --output rows.jsonl", "is an input"),
         ("audit --data rows.jsonl --model m --output x.json --hard-rows x.json", "Two outputs"),
         ("audit --data rows.jsonl --model m --hard-rows hard.txt", "must be one of"),
         ("audit --data rows.jsonl --model m --output .", "is a folder"),

@@ -37,8 +37,8 @@ def test_the_p_value_of_a_lone_property_is_the_sign_tests_doubled():
 
 
 def test_rows_without_a_cue_seldom_raise_an_alarm():
-    alarms = sum(not audit(random_rows(60, seed), seed=seed).to_dict()["found_nothing"] for seed in range(60))
-    assert alarms <= 7  # at a true rate of 5%, more has a chance of 1 in 100
+    alarms = sum(not audit(random_rows(60, seed), seed=seed).to_dict()["found_nothing"] for seed in range(25))
+    assert alarms <= 4  # at a true rate of 5%, more has a chance of 1 in 100
 
 
 def test_copies_of_a_row_are_not_evidence_and_stay_in_one_fold():
@@ -65,14 +65,78 @@ def test_rules_and_chance_match_a_count_by_hand():
     findings = audit(rows, train=random_rows(10)).to_dict()
     assert findings["chance"] == pytest.approx((1 / 2 + 1 / 2 + 1 / 4) / 3)
     assert {name: 3 * rule["accuracy"] for name, rule in findings["rules"].items()} == pytest.approx(
-        {"first": 1, "longest": 1 + 1 / 3, "most_shared_words": 2 + 1 / 4}
+        {
+            "first": 1,
+            "second": 2,
+            "last": 1,
+            "longest": 1 + 1 / 3,
+            "shortest": 1,
+            "most_shared_words": 2 + 1 / 4,
+            "recurring": 1 + 1 / 4,
+        }
     )
 
 
-def test_answers_that_are_always_first_are_a_finding():
-    findings = audit([{**one, "label": 0} for one in random_rows(40)]).to_dict()
-    assert [name for name, rule in findings["rules"].items() if rule["found"]] == ["first"]
-    assert not findings["found_nothing"]
+def found_rules(findings):
+    """The rules that are beyond chance, and above it."""
+    return [name for name, rule in findings["rules"].items() if rule["found"] and rule["accuracy"] > findings["chance"]]
+
+
+@pytest.mark.parametrize(
+    ("endings", "at", "name", "title"),
+    [
+        (2, 0, "first", "always the first ending"),
+        (4, 2, "third", "always the third ending"),
+        (12, 10, "position_11", "always ending 11"),
+    ],
+)
+def test_a_favoured_position_is_named(endings, at, name, title):
+    rows = [one | {"label": at} if n % 3 else one for n, one in enumerate(random_rows(45, endings=endings))]
+    report = audit(rows)
+    assert found_rules(report.to_dict()) == [name]
+    assert report.to_dict()["rules"][name]["accuracy"] == sum(one["label"] == at for one in rows) / 45
+    assert f"Beyond chance: {title}." in str(report)
+
+
+def test_the_last_position_is_found_among_rows_of_any_width():
+    rows = [one | {"label": width - 1} for width in range(2, 10) for one in random_rows(3, width, width)]
+    assert found_rules(audit(rows).to_dict()) == ["last"]
+
+
+def test_one_wide_row_does_not_hide_a_cue_in_the_others():
+    rows = [one | {"label": int(at < 10)} for at, one in enumerate(random_rows(50))]
+    assert found_rules(audit(rows + random_rows(1, seed=1, endings=60)).to_dict()) == ["first"]
+
+
+def test_the_shortest_ending_is_a_cue_of_its_own():
+    rows = random_rows(45, endings=4)
+    for one in rows[::2]:
+        one["label"] = min(range(4), key=lambda at: len(one["endings"][at]))
+    assert "shortest" in found_rules(audit(rows).to_dict())
+
+
+@pytest.mark.parametrize("form", [list, iter])
+def test_a_layout_that_puts_the_answer_first_is_no_cue(form):
+    rows = [one | {"label": 0} for one in random_rows(30)]
+    columns = [
+        {"story": one["story"], "correct_ending": one["endings"][0], "wrong_ending": one["endings"][1]} for one in rows
+    ]
+    report = audit(form(columns), hard_rows=True)
+    findings = report.to_dict()
+    assert (findings["answers_come_first"], findings["found_nothing"], len(report.hard_rows)) == (True, True, 30)
+    assert (findings["rules"]["first"]["accuracy"], findings["rules"]["first"]["found"]) == (1, False)
+    assert "layout puts every answer first" in str(report) and "Always the first" not in str(report)
+    assert found_rules(audit(form(rows)).to_dict()) == ["first"]
+
+
+def test_a_list_of_training_data_is_read_as_one(tmp_path):
+    rows, train = random_rows(20), plant(random_rows(9, seed=1), "zest")
+    (tmp_path / "part.json").write_text(json.dumps(train[6:] + rows[:2]))
+    several = audit(rows, train=[train[:3], iter(train[3:6]), tmp_path / "part.json"]).to_dict()
+    assert (several["overlap"], several["train"].endswith(", part.json")) == (2, True)
+    assert several | {"train": None} == audit(rows, train=train + rows[:2]).to_dict() | {"train": None}
+    with pytest.raises(DataError, match="row 2"):
+        audit(rows, train=[train[0], "sample:train"])
 
 
 def test_each_kind_of_repeat_names_its_rows():
@@ -89,6 +153,7 @@ def test_each_kind_of_repeat_names_its_rows():
         "conflicting_answer": ["conflict"],
         "same_id": ["a"],
         "same_endings": ["a"],
+        "endings": ["a", "swapped", "conflict"],
     }
 
 

@@ -1,17 +1,18 @@
 """Check whether a data set can be answered without its stories, and whether a model reads them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from ...data.examples import Example
 from ...data.options import ReadOptions
-from ...data.overlap import count_seen
-from ...data.sources import Data, describe_data, load_examples
+from ...data.overlap import count_seen, story_groups
+from ...data.sources import Data, answers_come_first, describe_data, load_examples
 from ...errors import DataError, DiffNetError
 from ...loading import Models, load_model
-from ...statistics import accuracy, winners
+from ...statistics import ALPHA, accuracy, winners
 from ...systems.base import System
 from ..probes import run_probes
 from .cues import (
@@ -20,16 +21,15 @@ from .cues import (
     FOLDS,
     TRAINED,
     Scores,
-    count_stories,
     find_giveaways,
     out_of_fold_scores,
-    rule_scores,
     shortcut_significance,
-    train_classifier,
+    trained_scores,
 )
 from .endings import Endings
 from .findings import AuditReport
 from .rows import find_overlap, find_repeats, hard_row_positions
+from .rules import RECURRING, is_position, record_scores, rule_scores
 
 LISTED_MISTAKES = 5
 
@@ -59,28 +59,48 @@ MAX_ENDINGS = 100_000
 MAX_ENDING_CHARACTERS = 5_000_000
 
 
-def _read(data: Data, options: ReadOptions | None) -> list[Example]:
-    rows = load_examples(data, options, answers="required")
+def _sources(train: Data | Sequence[Data] | None) -> list[Data]:
+    """A list that holds a row is one DATA. Any other list is several."""
+    if isinstance(train, list | tuple) and train and not any(isinstance(item, Mapping) for item in train):
+        return list(train)
+    return [] if train is None else [train]
+
+
+def _name(sources: Sequence[Data]) -> str:
+    return ", ".join(dict.fromkeys(describe_data(source)["name"] for source in sources))
+
+
+def _read(sources: Sequence[Data], options: ReadOptions | None) -> list[Example]:
+    rows = [row for source in sources for row in load_examples(source, options, answers="required")]
     endings = [ending for row in rows for ending in row["endings"]]
     characters = sum(map(len, endings))
     if len(endings) > MAX_ENDINGS or characters > MAX_ENDING_CHARACTERS:
         raise DataError(
-            f"{describe_data(data)['name']} has {len(endings):,} endings with {characters:,} characters. An audit "
+            f"{_name(sources)} has {len(endings):,} endings with {characters:,} characters. An audit "
             f"takes at most {MAX_ENDINGS:,} endings and {MAX_ENDING_CHARACTERS:,} characters: use a random sample."
         )
     return rows
+
+
+def _read_with_layout(data: Data, options: ReadOptions | None) -> tuple[list[Example], bool]:
+    """The rows, and whether it is only their layout that puts each answer first."""
+    head = data
+    if isinstance(data, Iterator):
+        head = list(islice(data, 1))
+        data = chain(head, data)
+    return _read([data], options), answers_come_first(head, options)
 
 
 def _chance(rows: Sequence[Example]) -> float:
     return float(np.mean([1 / len(row["endings"]) for row in rows]))
 
 
-def _measure_shortcuts(table: Endings, scores: Scores, seed: int) -> dict[str, dict[str, Any]]:
+def _measure_shortcuts(table: Endings, scores: Scores, untested: Scores, seed: int) -> dict[str, dict[str, Any]]:
     tested = shortcut_significance(table, scores, seed)
-    labels = [row["label"] for row in table.rows]
+    p_values = dict.fromkeys(untested, 1.0) | dict(zip(scores, tested.p_values.tolist(), strict=True))
     return {
-        name: {**accuracy(table.by_row(scores[name]), labels), "p_value": float(p_value), "found": bool(found)}
-        for name, p_value, found in zip(scores, tested.p_values, tested.found, strict=True)
+        name: {**table.accuracy(values), "p_value": p_values[name], "found": p_values[name] < ALPHA}
+        for name, values in {**untested, **scores}.items()
     }
 
 
@@ -93,7 +113,7 @@ def _describe_hard_rows(table: Endings, fixed: Scores, positions: list[int], see
     return {
         "n": len(positions),
         "chance": _chance(hard.rows),
-        "ending_only_accuracy": accuracy(hard.by_row(scores), [row["label"] for row in hard.rows])["accuracy"],
+        "ending_only_accuracy": hard.accuracy(scores)["accuracy"],
         "ids": [row["id"] for row in hard.rows],
     }
 
@@ -101,7 +121,7 @@ def _describe_hard_rows(table: Endings, fixed: Scores, positions: list[int], see
 def audit(
     data: Data,
     *,
-    train: Data | None = None,
+    train: Data | Sequence[Data] | None = None,
     model: Models | None = None,
     options: ReadOptions | None = None,
     hard_rows: bool = False,
@@ -109,29 +129,35 @@ def audit(
 ) -> AuditReport:
     """Audit DATA, or rows in memory. Every row needs its answer.
 
-    The classifier that sees only the endings learns from `train`, or else is cross-validated on `data`.
+    The classifier that sees only the endings learns from `train`, which is DATA or a list of DATA. Without it, the
+    classifier is cross-validated on `data`.
     `model`, a system or what `load_model` takes, adds its probes. It or `hard_rows` selects the report's `hard_rows`.
     """
     if seed < 0:
         raise DiffNetError(f"The seed must be 0 or more, not {seed}.")
-    rows = _read(data, options)
-    train_rows = None if train is None else _read(train, options)
-    if train_rows is None and (stories := count_stories(rows)) < FOLDS:
+    rows, by_layout = _read_with_layout(data, options)
+    train_sources = _sources(train)
+    train_rows = _read(train_sources, options)
+    if not train_rows and (stories := len(set(story_groups(rows)))) < FOLDS:
         raise DataError(
             f"Cross-validation needs {FOLDS} different stories, and {describe_data(data)['name']} has {stories}. "
             "Add rows, or give training data with --train."
         )
     system = None if model is None else load_model(model)
 
-    table, fixed = Endings.of(rows), rule_scores(rows)
-    if train_rows is None:
-        method, c = CROSS_VALIDATED, FIXED_C
-        shortcuts = _measure_shortcuts(table, {**fixed, method: out_of_fold_scores(table, seed)}, seed)
+    table = Endings.of(rows + train_rows)
+    audited = np.arange(len(table.rows)) < len(rows)
+    table, train_table = table.keep(audited), table.keep(~audited)
+    fixed = rule_scores(table)
+    untested = {name: fixed.pop(name) for name in list(fixed) if by_layout and is_position(name)}
+    learnt = {RECURRING: record_scores(table)}
+    if train_rows:
+        method = TRAINED
+        fixed[method], c = trained_scores(table, train_table, seed)
     else:
-        classifier = train_classifier(train_rows, seed)
-        method, c = TRAINED, classifier.c
-        fixed[method] = np.concatenate(classifier.logits(rows))
-        shortcuts = _measure_shortcuts(table, fixed, seed)
+        method, c = CROSS_VALIDATED, FIXED_C
+        learnt[method] = out_of_fold_scores(table, seed)
+    shortcuts = _measure_shortcuts(table, fixed | learnt, untested, seed)
     giveaways = find_giveaways(table, seed)
     found_nothing = not giveaways["features_found"] and not any(result["found"] for result in shortcuts.values())
     ending_only = shortcuts.pop(method)
@@ -139,7 +165,7 @@ def audit(
 
     findings = {
         "data": describe_data(data)["name"],
-        "train": None if train is None else describe_data(train)["name"],
+        "train": _name(train_sources) or None,
         "seed": seed,
         "n": len(rows),
         "chance": _chance(rows),
@@ -147,9 +173,10 @@ def audit(
         "ending_only_accuracy": ending_only["accuracy"],
         "ending_only": {**ending_only, "method": method, "c": c},
         "rules": shortcuts,
+        "answers_come_first": by_layout,
         **giveaways,
         "repeats": find_repeats(rows),
-        **find_overlap(rows, train_rows or []),
+        **find_overlap(rows, train_rows),
         "hard_rows": None if hard is None else _describe_hard_rows(table, fixed, hard, seed),
         "model": None if system is None else audit_model(system, rows, hard or [], seed),
     }

@@ -1,83 +1,70 @@
-"""Ways to answer without understanding the story: three simple rules, the style classifier, and giveaway words."""
+"""Ways to answer without understanding the story: the style classifier and giveaway words, and their tests."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ...baselines.style import C_CANDIDATES, MIN_OCCURRENCES, StyleClassifier, fit_weights
+from ...baselines.style import C_CANDIDATES, MIN_OCCURRENCES, fit_weights
 from ...baselines.style_features import CHARACTERS, PATTERN
-from ...data.examples import Example
-from ...data.overlap import folds, story_groups
-from ...data.text import words
-from ...statistics import credits, winners
+from .dependence import linked_folds
 from .endings import WORD, Endings
+from .rules import RECURRING, is_position
 from .significance import Significance, maximum_test
 
 FOLDS = 5
 # The middle of the UW system's range. Choosing among its values on the audited rows would flatter the result.
 FIXED_C = 0.01
 TRAINED, CROSS_VALIDATED = "trained", "cross_validated"
-# In cross-validation two rows each help to predict the other, so a lucky likeness between them is counted twice.
-CROSS_VALIDATION_INFLATION = 2.0
+# The shortcuts that learn from the audited rows' own answers.
+LEARNT = (CROSS_VALIDATED, RECURRING)
 
 #: Each shortcut's score for every line of an `Endings` table.
 Scores = Mapping[str, np.ndarray]
 
 
-def _shared_words(row: Example) -> list[int]:
-    story = set(words(" ".join(row["story"])))
-    return [len(story.intersection(words(ending))) for ending in row["endings"]]
-
-
-RULES: dict[str, Callable[[Example], Sequence[int]]] = {
-    "first": lambda row: [at == 0 for at in range(len(row["endings"]))],
-    "longest": lambda row: [len(ending) for ending in row["endings"]],
-    "most_shared_words": _shared_words,
-}
-
-
-def rule_scores(rows: Sequence[Example]) -> dict[str, np.ndarray]:
-    return {name: np.array([score for row in rows for score in rule(row)], dtype=float) for name, rule in RULES.items()}
-
-
-def count_stories(rows: Sequence[Example]) -> int:
-    return len(set(story_groups(rows)))
+def _weights(table: Endings, lines: np.ndarray, c: float) -> np.ndarray:
+    """The style classifier's weights, from the endings where `lines` is true."""
+    if len(np.unique(table.right[lines])) < 2:
+        return np.zeros(table.counts.shape[1])
+    return fit_weights(table.counts[lines], table.right[lines], c)
 
 
 def out_of_fold_scores(table: Endings, seed: int, c: float = FIXED_C) -> np.ndarray:
-    """Each ending's score from a style classifier that saw no row with its story."""
+    """Each ending's score from a style classifier that saw neither its story nor any ending of its row."""
     scores = np.zeros(len(table.owners))
-    for fold in folds(table.rows, FOLDS, seed):
+    for fold in linked_folds(table, FOLDS, seed):
         held_out = np.isin(table.owners, fold)
-        scores[held_out] = table.counts[held_out] @ fit_weights(table.counts[~held_out], table.right[~held_out], c)
+        scores[held_out] = table.counts[held_out] @ _weights(table, ~np.isin(table.links, table.links[held_out]), c)
     return scores
 
 
-def train_classifier(train: Sequence[Example], seed: int) -> StyleClassifier:
-    """The style classifier, with the C that does best in cross-validation within `train`."""
-    if count_stories(train) < FOLDS:
-        return StyleClassifier.fit(train, c=FIXED_C)
-    table, labels = Endings.of(train), [row["label"] for row in train]
-    c = max(C_CANDIDATES, key=lambda c: credits(table.by_row(out_of_fold_scores(table, seed, c)), labels).sum())
-    return StyleClassifier.fit(train, c=c)
+def trained_scores(table: Endings, train: Endings, seed: int) -> tuple[np.ndarray, float]:
+    """Each ending's score from a style classifier that learnt from `train`, and the C that did best within `train`.
 
-
-def picks(table: Endings, scores: np.ndarray) -> np.ndarray:
-    """For each ending, the credit that its row would earn if it were the answer."""
-    picked = np.zeros(len(scores))
-    for start, row in zip(table.starts, table.by_row(scores), strict=True):
-        best = winners(row)
-        picked[start + np.array(best)] = 1 / len(best)
-    return picked
+    Both are parts of one table. The classifier doesn't see an ending of `table` that `train` gives to another story.
+    Rows with the same story are left in: the report counts them, and says that the figure isn't fair.
+    """
+    c = FIXED_C
+    if train.story_count >= FOLDS:
+        c = max(C_CANDIDATES, key=lambda c: train.accuracy(out_of_fold_scores(train, seed, c))["accuracy"])
+    lines = ~np.isin(train.links, table.links) | np.isin(train.stories, table.stories)[train.owners]
+    return table.counts @ _weights(train, lines, c), c
 
 
 def shortcut_significance(table: Endings, scores: Scores, seed: int) -> Significance:
-    """How far each shortcut is from chance. One that is reliably wrong gives the answer away as well."""
-    picked = sparse.csr_matrix(np.column_stack([picks(table, values) for values in scores.values()]))
-    inflation = np.array([CROSS_VALIDATION_INFLATION if name == CROSS_VALIDATED else 1.0 for name in scores])
-    return maximum_test(table, picked, seed, inflation)
+    """How far each shortcut is from chance. A fixed one that is reliably wrong gives the answer away as well."""
+    tie = 1 / table.sizes[table.owners]
+    # A row in which all the endings tie is no evidence, and leaving it out keeps the matrix sparse.
+    columns = (np.where(picked == tie, 0, picked) for picked in map(table.picks, scores.values()))
+    return maximum_test(
+        table,
+        sparse.vstack([sparse.csr_matrix(column) for column in columns]).T,
+        seed,
+        of_text=np.array([not is_position(name) and name != RECURRING for name in scores]),
+        learnt=np.array([name in LEARNT for name in scores]),
+    )
 
 
 LISTED_EACH_SIDE = 10

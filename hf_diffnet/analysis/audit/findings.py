@@ -7,23 +7,22 @@ from typing import Any
 from ...data.examples import Example
 from ..probes import FULL, MAX_POSITION, WITHOUT
 from ..report import Report, on_one_line, paragraph, percent
-from .cues import FOLDS
+from .cues import CROSS_VALIDATED, FOLDS
 from .rows import MIN_STORIES
+from .rules import LATER_POSITION, RECURRING, is_position, rule_title
 
 Findings = Mapping[str, Any]
 
 LISTED_IDS = 5
-RULE_TITLES = {
-    "first": "Always the first ending",
-    "longest": "The longest ending",
-    "most_shared_words": "Most words shared with the story",
-}
+# From this share of the rows, recurring endings are worth a line at the top.
+MANY_RECURRING = 0.1
 REPEAT_TITLES = {
     "same_story": "Rows that repeat an earlier story",
     "same_row": "Rows that repeat an earlier story and its endings",
     "conflicting_answer": "Repeated rows with a different answer",
     "same_id": "Rows that repeat an earlier id",
     "same_endings": "Rows in which two endings are the same",
+    "endings": "Rows with an ending that recurs in another row",
 }
 
 
@@ -63,8 +62,10 @@ def _verdict(findings: Findings) -> str:
     if findings["found_nothing"]:
         return f"The audit found nothing that gives the answers away in these {_count(findings['n'])}."
     causes = ["the style of the endings"] if findings["ending_only"]["found"] else []
-    if rules := sum(rule["found"] for rule in findings["rules"].values()):
-        causes.append(_count(rules, "simple rule"))
+    found = {name: rule["accuracy"] > findings["chance"] for name, rule in findings["rules"].items() if rule["found"]}
+    # Where one rule wins, its opposites lose, and naming those adds nothing.
+    winning = [rule_title(name).lower() for name, above in found.items() if above]
+    causes += winning or [f'avoiding the pick of "{rule_title(name).lower()}"' for name in found]
     if findings["features_found"]:
         causes.append("particular words or patterns")
     return f"Answers can be guessed without understanding the story. Beyond chance: {'; '.join(causes)}."
@@ -85,6 +86,10 @@ def _model_verdict(model: Findings) -> str:
 
 def summary(findings: Findings) -> list[str]:
     lines = [_verdict(findings)]
+    if findings["answers_come_first"]:
+        lines.append("The data's layout puts every answer first, so position is not counted as a cue.")
+    if (recurring := len(findings["repeats"]["endings"])) >= MANY_RECURRING * findings["n"]:
+        lines.append(f"Endings recur across rows, in {recurring:,} of {findings['n']:,}. The tests allow for that.")
     if findings["overlap"]:
         lines.append(
             f"The training data holds {findings['overlap']:,} of the {_count(findings['n'])}, "
@@ -99,20 +104,27 @@ def summary(findings: Findings) -> list[str]:
 
 def _shortcut_bar(title: str, result: Findings, chance: float) -> Bar:
     side = "above chance" if result["accuracy"] > chance else "below chance, so avoiding its pick works"
-    return Bar(title, result, side if result["found"] else "could be chance", result["found"])
+    note = side if result["found"] else "could be chance"
+    if result.get("method") == CROSS_VALIDATED and result["ci_high"] < chance:
+        note = "no cue: in cross-validation, only a figure above chance is one"
+    return Bar(title, result, note, result["found"])
 
 
 def _shortcuts(findings: Findings) -> Section:
     source = f"trained on {findings['train']}" if findings["train"] else f"cross-validated in {FOLDS} folds"
+    lines = [
+        f"Accuracy, with its 95% interval. The first is a style classifier that never sees a story, {source}. "
+        "The verdicts allow for the number of checks, so they are stricter than the intervals."
+    ]
     results = {"The endings alone": findings["ending_only"]}
-    results |= {RULE_TITLES[name]: result for name, result in findings["rules"].items()}
+    for name, result in findings["rules"].items():
+        minor = name.startswith((RECURRING, LATER_POSITION)) or (findings["answers_come_first"] and is_position(name))
+        if result["found"] or not minor:
+            results[rule_title(name)] = result
+    if findings["rules"]["first"]["found"] and findings["rules"]["first"]["accuracy"] == 1:
+        lines.append("Every answer is first. If the endings are shuffled before they are used, that is no cue.")
     return Section(
-        "Shortcuts",
-        [
-            f"Accuracy, with its 95% interval. The first is a style classifier that never sees a story, {source}. "
-            "The verdicts allow for the number of checks, so they are stricter than the intervals."
-        ],
-        bars=[_shortcut_bar(title, result, findings["chance"]) for title, result in results.items()],
+        "Shortcuts", lines, bars=[_shortcut_bar(title, result, findings["chance"]) for title, result in results.items()]
     )
 
 
@@ -136,7 +148,7 @@ def _features(findings: Findings) -> Section:
 def _repeats(findings: Findings) -> Section:
     repeats = findings["repeats"].items()
     lines = [f"{REPEAT_TITLES[kind]}: {len(ids):,} ({_some_ids(ids)})." for kind, ids in repeats if ids]
-    lines = lines or ["No story or id is repeated, and no row has the same ending twice."]
+    lines = lines or ["No story, ending or id is repeated."]
     if findings["overlap"]:
         lines.append(
             f"Rows that are also in {findings['train']}: {findings['overlap']:,}, of which "

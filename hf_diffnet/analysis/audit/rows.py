@@ -1,5 +1,6 @@
 """The rows that an audit singles out: those that repeat others, and those that nothing gives away."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -8,17 +9,9 @@ import numpy as np
 from ...data.examples import Example
 from ...data.overlap import all_keys, row_keys, story_key
 from ...data.text import wording
-from .cues import (
-    CROSS_VALIDATED,
-    RULES,
-    Scores,
-    count_stories,
-    feature_significance,
-    out_of_fold_scores,
-    picks,
-    shortcut_significance,
-)
+from .cues import CROSS_VALIDATED, TRAINED, Scores, feature_significance, out_of_fold_scores, shortcut_significance
 from .endings import Endings, row_identities
+from .rules import RECURRING, record_scores
 
 
 def _repeated(rows: Sequence[Example], keys: Sequence[Hashable | None]) -> list[str]:
@@ -32,8 +25,14 @@ def _conflicting(rows: Sequence[Example], identities: Sequence[Hashable]) -> lis
     return [rows[at]["id"] for at, key in enumerate(identities) if first.setdefault(key, answers[at]) != answers[at]]
 
 
+def _recurring(rows: Sequence[Example]) -> list[str]:
+    endings = [set(map(wording, row["endings"])) for row in rows]
+    seen = Counter(ending for own in endings for ending in own)
+    return [row["id"] for row, own in zip(rows, endings, strict=True) if any(seen[ending] > 1 for ending in own)]
+
+
 def find_repeats(rows: Sequence[Example]) -> dict[str, list[str]]:
-    """For each kind of repeat, the ids of its rows. The first of several equal rows is not a repeat."""
+    """For each kind of repeat, the ids of its rows. Only `endings` lists the first of several as well."""
     identities = row_identities(rows)
     return {
         "same_story": _repeated(rows, [story_key(row["story"]) for row in rows]),
@@ -41,6 +40,7 @@ def find_repeats(rows: Sequence[Example]) -> dict[str, list[str]]:
         "conflicting_answer": _conflicting(rows, identities),
         "same_id": _repeated(rows, [row["id"] for row in rows]),
         "same_endings": [row["id"] for row in rows if len(set(map(wording, row["endings"]))) < len(row["endings"])],
+        "endings": _recurring(rows),
     }
 
 
@@ -57,6 +57,7 @@ def find_overlap(rows: Sequence[Example], train: Sequence[Example]) -> dict[str,
 
 
 MIN_STORIES = 10
+CLASSIFIERS = {TRAINED, CROSS_VALIDATED}
 # A shortcut that was once beyond chance is followed until it is this many standard deviations from it.
 SETTLED = 0.5
 SMALLEST_STEP, LARGEST_STEP = 0.01, 0.06
@@ -79,17 +80,17 @@ def hard_row_positions(table: Endings, fixed: Scores, seed: int) -> list[int]:
     positions = np.arange(len(table.rows))
     rng = np.random.default_rng(seed)
     watched: set[str] = set()
-    while count_stories(table.rows) >= MIN_STORIES:
-        scores = {**fixed, CROSS_VALIDATED: out_of_fold_scores(table, seed)}
+    while table.story_count >= MIN_STORIES:
+        scores = {**fixed, RECURRING: record_scores(table), CROSS_VALIDATED: out_of_fold_scores(table, seed)}
         shortcuts = shortcut_significance(table, scores, seed)
         columns, features = feature_significance(table, seed)
         watched.update(name for name, found in zip(scores, shortcuts.found, strict=True) if found)
-        if features.found.any() or watched - set(RULES):
-            watched.update(set(scores) - set(RULES))
+        if features.found.any() or watched & CLASSIFIERS:
+            watched.update(CLASSIFIERS)
 
         # Each cue has its z, whose sign turns "easy" round for a cue that works backwards.
         cues = [
-            (z, picks(table, scores[name]) if name in RULES else scores[name])
+            (z, scores[name] if name in CLASSIFIERS else table.picks(scores[name]))
             for name, z in zip(scores, shortcuts.z, strict=True)
             if name in watched and abs(z) > SETTLED
         ]

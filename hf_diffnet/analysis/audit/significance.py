@@ -2,6 +2,9 @@
 
 Thousands of properties are tried, and many go together. Each is therefore compared with the strongest lean that *any*
 of them shows when the answers are drawn at random (Westfall and Young's maximum test).
+
+Those draws treat each row on its own. Where rows share stories or endings, the observed lean is first scaled down by as
+much as that widens its luck. It is never scaled up.
 """
 
 from typing import NamedTuple
@@ -10,12 +13,15 @@ import numpy as np
 from scipy import sparse
 
 from ...statistics import ALPHA
-from .endings import Endings
+from .dependence import shared_covariance, text_inflation
+from .endings import Endings, membership
 
 DRAWS = 1000
 DRAWS_AT_ONCE = 100
 # An audit tests two families, the shortcuts and the features. Each gets an equal share of the false alarms.
 FAMILIES = 2
+# In cross-validation two rows each help to predict the other, so a lucky likeness between them is counted twice.
+LEARNT_INFLATION = 2.0
 
 
 class Significance(NamedTuple):
@@ -30,9 +36,19 @@ class Significance(NamedTuple):
 
 
 def maximum_test(
-    table: Endings, values: sparse.spmatrix, seed: int, inflation: np.ndarray | float = 1.0
+    table: Endings,
+    values: sparse.spmatrix,
+    seed: int,
+    *,
+    of_text: np.ndarray | bool = True,
+    learnt: np.ndarray | bool = False,
 ) -> Significance:
-    """Test each column of `values`, (endings, properties). `inflation` multiplies a column's variance by chance."""
+    """Test each column of `values`, (endings, properties). Each of the flags is for all the columns, or for each.
+
+    `of_text`: it follows from what the endings say, so a recurring ending brings the same luck again.
+    `learnt`: it comes from the answers of the table's other rows. Then it counts only above chance: below, it shows
+    that like endings have opposite answers, which is how a set is balanced.
+    """
     if not values.shape[1]:
         return Significance(np.empty(0), np.empty(0))
     values = sparse.csr_matrix(sparse.diags(table.distinct[table.owners].astype(float)) @ values)
@@ -41,7 +57,11 @@ def maximum_test(
     expected = share @ values
     variance = share @ values.power(2) - np.asarray(means.power(2).sum(axis=0)).ravel()
     spread = np.sqrt(np.where(variance > 1e-9, variance, np.inf))  # a property that never differs within a row gets 0
-    z = (table.right @ values - expected) / spread / np.sqrt(inflation)
+    leads = membership(table.owners) @ sparse.diags(table.surprise) @ values  # (rows, properties)
+    # The first estimate sees one much-repeated story or ending. The second sees a property that recurring endings lack.
+    inflation = np.maximum(1 + shared_covariance(table, leads) / spread**2, np.where(of_text, text_inflation(table), 1))
+    inflation = np.maximum(inflation, 1) * np.where(learnt, LEARNT_INFLATION, 1)
+    z = table.surprise @ values / spread / np.sqrt(inflation)
 
     rng = np.random.default_rng(seed)
     strongest = []
@@ -50,5 +70,6 @@ def maximum_test(
         answers = np.zeros((len(share), DRAWS_AT_ONCE))
         answers[picks, np.arange(DRAWS_AT_ONCE)[:, None]] = 1
         strongest.append(np.abs(((values.T @ answers).T - expected) / spread).max(axis=1))
-    as_strong = DRAWS - np.searchsorted(np.sort(np.concatenate(strongest)), np.abs(z) - 1e-9)
+    strength = np.where(learnt, z, np.abs(z))
+    as_strong = DRAWS - np.searchsorted(np.sort(np.concatenate(strongest)), strength - 1e-9)
     return Significance(z, np.minimum(FAMILIES * (as_strong + 1) / (DRAWS + 1), 1.0))
