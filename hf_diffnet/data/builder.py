@@ -1,8 +1,10 @@
 """The named data sets for the `datasets` library: in memory, or as Parquet files with a card."""
 
+import hashlib
+import json
 import logging
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,39 +13,40 @@ import datasets
 from datasets.exceptions import DatasetGenerationError
 
 from ..errors import DataError
-from ..files import StrPath, file_hash, refuse_overwriting_inputs, write_text
+from ..files import StrPath, refuse_overwriting_inputs, write_text
 from .catalog import collection, not_found, search
 from .options import ReadOptions
-from .sources import dataset_features, load_corpus, stream_rows
+from .sources import dataset_features, load_corpus, load_examples
 from .writing import write_rows
 
 logger = logging.getLogger(__name__)
 
 
+def _rows(name: str, split: str, data_dir: StrPath | None) -> Sequence[Mapping[str, Any]]:
+    load = load_corpus if name == "rocstories" else load_examples
+    return load(f"{name}:{split}", ReadOptions(data_dir=data_dir))
+
+
 @dataclass
 class StoryClozeConfig(datasets.BuilderConfig):
-    """`content` is a hash of the files, so that an edited file never matches a cache or a fingerprint."""
+    """`content` is a hash of the rows, so that a fingerprint follows them, whether they come from files or the Hub."""
 
-    splits: list[str] = field(default_factory=list)
     content: str = ""
 
 
 class StoryCloze(datasets.GeneratorBasedBuilder):
     BUILDER_CONFIG_CLASS = StoryClozeConfig
+    rows: Mapping[str, Sequence[Mapping[str, Any]]]
 
     def _info(self) -> datasets.DatasetInfo:
         features = dataset_features(endings=self.config.name != "rocstories")
         return datasets.DatasetInfo(description=collection(self.config.name).terms, features=features)
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
-        return [datasets.SplitGenerator(name=split, gen_kwargs={"split": split}) for split in self.config.splits]
+        return [datasets.SplitGenerator(name=split, gen_kwargs={"split": split}) for split in self.rows]
 
     def _generate_examples(self, split: str) -> Iterator[tuple[int, Mapping[str, Any]]]:
-        data, options = f"{self.config.name}:{split}", ReadOptions(data_dir=self.config.data_dir)
-        if self.config.name == "rocstories":
-            yield from enumerate(load_corpus(data, options))
-        else:
-            yield from enumerate(stream_rows(data, options, "endings"))
+        yield from enumerate(self.rows[split])
 
 
 class _Splits(datasets.DatasetDict):
@@ -56,28 +59,34 @@ class _Splits(datasets.DatasetDict):
 
 
 def load_story_cloze(name: str, data_dir: StrPath | None = None) -> datasets.DatasetDict:
-    """The splits of `v1.0`, `v1.5`, `rocstories`, `xstorycloze-LANGUAGE` or `sample` whose files are at hand."""
-    files = {split: search(name, split, data_dir) for split in collection(name).splits}
-    missing = [split for split, paths in files.items() if not paths]
-    if len(missing) == len(files):
+    """The splits of `v1.0`, `v1.5`, `rocstories`, `xstorycloze-LANGUAGE` or `sample` whose files are at hand.
+
+    XStoryCloze's other splits are downloaded from the Hub.
+    """
+    entry = collection(name)
+    missing = [split for split in entry.splits if not search(name, split, data_dir)]
+    if len(missing) == len(entry.splits) and not entry.hub:
         raise not_found(name, missing, data_dir)
-    if missing:
-        logger.warning(f"Leaving out {' and '.join(missing)}: {not_found(name, missing, data_dir)}")
+    rows = {}
+    for split in entry.splits:
+        try:
+            rows[split] = _rows(name, split, data_dir)
+        except DataError as error:
+            if split not in missing or len(missing) == len(entry.splits):
+                raise
+            logger.warning(f"Leaving out {split}: {error}")
     # The sets are small, and their terms are strict: no copy stays behind in a cache.
     with TemporaryDirectory() as scratch:
-        builder = StoryCloze(
-            cache_dir=scratch,
-            config_name=name,
-            data_dir=str(data_dir) if data_dir else None,
-            splits=[split for split in files if split not in missing],
-            content=" ".join(file_hash(path) for paths in files.values() for path in paths),
-        )
+        content = hashlib.sha256(json.dumps(rows).encode()).hexdigest()
+        builder = StoryCloze(cache_dir=scratch, config_name=name, content=content)
+        builder.rows = rows
         try:
             builder.download_and_prepare()
         except DatasetGenerationError as error:
-            if isinstance(error.__cause__, DataError | OSError):
+            if isinstance(error.__cause__, OSError):
                 raise error.__cause__ from None
             raise
+        # In memory, because Windows can't delete files that are mapped.
         return _Splits(builder.as_dataset(in_memory=True))
 
 

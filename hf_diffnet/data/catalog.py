@@ -1,17 +1,13 @@
-"""DATA that is given by name: splits such as `v1.0:test` with the files behind them, and `hub:ID[:CONFIG]:SPLIT`."""
+"""Named splits, such as `v1.0:test`, and the files behind them."""
 
 import filecmp
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 from ..errors import DataError
 from ..files import StrPath
-from .problems import one_line
 
 DATA_VARIABLE = "HF_DIFFNET_DATA"
 XSTORYCLOZE_LANGUAGES = ("ar", "en", "es", "eu", "hi", "id", "my", "ru", "sw", "te", "zh")
@@ -23,21 +19,25 @@ _FORM_TERMS = "Its authors give it out on request, under their own terms, at htt
 
 @dataclass(frozen=True)
 class Collection:
-    """`splits` gives each split's usual file name, and a pattern that its other names match too."""
+    """`splits` gives each split's usual file name, and a pattern that its other names match too.
+
+    `hub` is the `hub:ID:CONFIG` that has the splits which aren't on disk.
+    """
 
     splits: dict[str, tuple[str, str]]
     terms: str
     where: str = _FORM
     language: str = "en"
+    hub: str | None = None
 
 
-def _story_cloze(release: str, val: str, test: str, credit: str) -> Collection:
+def _story_cloze(release: str, val: str, test: str, credit: str, where: str = _FORM) -> Collection:
     def pattern(split: str) -> str:
         season, year = release[:-4], release[-4:]
         return rf"(?!.*split_20_80)(?=.*(?:cloze.*{year}|{season}_?{year})).*(?<![a-z]){split}(?![a-z])"
 
     splits = {"validation": (val, pattern("val(?:id|idation)?")), "test": (test, pattern("test"))}
-    return Collection(splits, f"{credit} {_FORM_TERMS}")
+    return Collection(splits, f"{credit} {_FORM_TERMS}", where)
 
 
 def _xstorycloze(language: str) -> Collection:
@@ -45,8 +45,9 @@ def _xstorycloze(language: str) -> Collection:
     return Collection(
         {split: (f"{stem}{split}.tsv", stem.replace(".", "_") + split) for split in ("train", "eval")},
         "XStoryCloze, by Lin et al. (2022) and their translators, under CC BY-SA 4.0.",
-        f"They are on the Hugging Face Hub: try hub:juletxara/xstory_cloze:{language}:eval.",
+        "Without them the split is downloaded from the Hugging Face Hub.",
         language,
+        f"hub:juletxara/xstory_cloze:{language}",
     )
 
 
@@ -56,6 +57,8 @@ COLLECTIONS = {
         "cloze_test_val__spring2016 - cloze_test_ALL_val.csv",
         "cloze_test_test__spring2016 - cloze_test_ALL_test.csv",
         "The Story Cloze Test v1.0, by Mostafazadeh et al. (2016) and their crowd workers.",
+        f"{_FORM} To train with no request, use --train xstorycloze-en:train --train xstorycloze-en:eval, which "
+        "download from the Hub, and together are v1.0 val under CC BY-SA 4.0.",
     ),
     "v1.5": _story_cloze(
         "winter2018",
@@ -148,34 +151,7 @@ def not_found(name: str, splits: list[str], data_dir: StrPath | None) -> DataErr
 
 
 def split_files(name: str, split: str, data_dir: StrPath | None) -> list[Path]:
-    if found := search(name, split, data_dir):
+    """The files of a split, or none if it is to be downloaded."""
+    if (found := search(name, split, data_dir)) or collection(name).hub:
         return found
     raise not_found(name, [split], data_dir)
-
-
-def parse_hub_name(data: str) -> tuple[str, str | None, str]:
-    parts = data.split(":")[1:]
-    if len(parts) not in (2, 3) or not all(parts):
-        raise DataError(f"{data} isn't of the form hub:ID[:CONFIG]:SPLIT, such as hub:MoE-UNC/story_cloze:test.")
-    return parts[0], parts[1] if len(parts) == 3 else None, parts[-1]
-
-
-def hub_rows(data: str) -> Iterator[dict[str, Any]]:
-    """ID may be a local folder too, such as one from `data export`."""
-    import datasets
-
-    repository, config, split = parse_hub_name(data)
-    with TemporaryDirectory() as scratch:
-        try:
-            # A revision on the Hub never changes, but a folder can, so its rows stay out of the lasting cache.
-            cache_dir = scratch if Path(repository).is_dir() else None
-            splits = datasets.load_dataset(repository, config, cache_dir=cache_dir)
-        except Exception as error:  # the library raises a dozen unrelated kinds
-            hint = ""
-            if "scripts are no longer supported" in str(error):
-                hint = " Use a copy without a loading script, such as hub:MoE-UNC/story_cloze:test, or the files."
-            raise DataError(f"{data} can't be loaded: {one_line(error.__cause__ or error)}{hint}") from error
-        split = "validation" if split == "val" and split not in splits else split
-        if split not in splits:
-            raise DataError(f"{data}: there is no split {split!r}. The splits are {', '.join(map(str, splits))}.")
-        yield from splits[split]

@@ -1,8 +1,10 @@
 """The rows that every part of the package passes around."""
 
+from string import ascii_uppercase
 from typing import TypedDict
 
 UNKNOWN = -1
+LETTERS = tuple(ascii_uppercase)
 
 
 class Story(TypedDict):

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from .examples import LETTERS
 from .options import Columns, ReadOptions
 from .problems import RowError, quote, quote_all
 
@@ -12,13 +13,15 @@ from .problems import RowError, quote, quote_all
 STORY_NAMES = ("story", "sentences", "context", "ctx", "premise")
 STORY_STEMS = ("inputsentence", "sentence", "story", "sent")
 STORY_FALLBACKS = ("startphrase", "text", "prompt", "sentence")
+PASSAGE_NAMES = ("article", "passage")
 ENDING_NAMES = ("endings", "choices", "options", "candidates")
 ENDING_STEMS = ("randomfifthsentencequiz", "sentencequiz", "ending", "choice", "option", "candidate")
 LABEL_BASES = {"label": 0, "labels": 0, "answerrightending": 1}
 LABEL_FALLBACKS = ("answer", "answerkey", "gold", "goldlabel", "correct", "correctanswer", "correctending", "target")
+ANSWER_NAMES = (*LABEL_BASES, *LABEL_FALLBACKS)
 ID_NAMES = ("id", "inputstoryid", "storyid", "idx", "ind")
 # The columns that the reader adds to a row for an answer from a file of answers: the one given, or one beside DATA.
-GIVEN_LABELS, LABELS_BESIDE = "--labels", "-labels.lst"
+FROM_LABEL_FILES = GIVEN_LABELS, LABELS_BESIDE = "--labels", "-labels.lst"
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Form:
     endings: tuple[str, ...] = ()  # names or stems
     label: str = ""
     label_base: int | None = None
+    lettered: bool = False  # the answer "B" is the second ending, even if another one reads "B"
     id: str = ""
 
 
@@ -62,14 +66,24 @@ FORMS = {
         label="mostplausiblealternative",
         label_base=1,
     ),
-    "RACE": Form(("article", "question", "options"), story="article"),
+    "RACE": Form(("article", "question", "options"), lettered=True),
     "MMLU": Form(("question", "subject", "choices", "answer"), label_base=0),
-    "a column a letter": Form(("a", "b"), endings=("",)),
+    "a column a letter": Form(("a", "b"), endings=("",), lettered=True),
     "right and wrong": Form((_RIGHT, f"({'|'.join(_WRONG)})([0-9]+|[a-r])?"), right=_RIGHT, endings=_WRONG),
 }
 # With no other story, a question is one. Any column but these might be its passage, so leaving it out gets a warning.
 QUESTION_NAMES = ("question", "questionstem")
-QUESTION_EXTRAS = ("", "unnamed0", "index", "subject", "questionconcept")
+QUESTION_EXTRAS = (
+    "",
+    "unnamed0",
+    "index",
+    "subject",
+    "questionconcept",
+    "fact1",
+    "humanscore",
+    "clarity",
+    "turkidanonymized",
+)
 
 
 @dataclass(frozen=True)
@@ -85,6 +99,7 @@ class Layout:
     question: str | None  # COPA's cause or effect
     fewest_sentences: int
     right: str | None  # the one of `endings` that always holds the right ending
+    keys: tuple[str, ...]  # answers that name an ending by its place, whatever the endings' texts
 
 
 def plain(name: str) -> str:
@@ -109,7 +124,7 @@ class _Header:
         self.names = names
         self.spellings: dict[str, list[str]] = {}
         for name in names:
-            if name not in (GIVEN_LABELS, LABELS_BESIDE):
+            if name not in FROM_LABEL_FILES:
                 self.spellings.setdefault(plain(name), []).append(name)
         self.form = _form(self.spellings)
 
@@ -162,7 +177,7 @@ def _story_columns(header: _Header, options: ReadOptions, has_endings: bool) -> 
     if header.form.ending_start:  # or it would pass for the story's second sentence
         return (header.get(header.form.story) or "",)
     story = header.only(STORY_NAMES, STORY_STEMS, "story", "--story-column")
-    for names in (STORY_FALLBACKS, [header.form.story], QUESTION_NAMES if has_endings else ()):
+    for names in (STORY_FALLBACKS, [header.form.story], PASSAGE_NAMES, QUESTION_NAMES if has_endings else ()):
         story = story or header.only(names, (), "story", "--story-column")
     if not story:
         raise header.lacks("no column holds the story. Call it 'story', or name it with --story-column.")
@@ -202,19 +217,19 @@ def _no_endings(header: _Header, story: Sequence[str]) -> RowError:
 
 
 def _label_column(header: _Header, options: ReadOptions, right: str | None) -> str | None:
-    if GIVEN_LABELS in header.names:
-        return GIVEN_LABELS
+    if added := [name for name in header.names if name in FROM_LABEL_FILES]:
+        return added[0]
     labels = header.chosen(options.label_column, "--label-column")
     for keys in (tuple(LABEL_BASES), LABEL_FALLBACKS, [header.form.label]):
         others = [key for key in keys if key != plain(right or "")]
         labels = labels or header.only(others, (), "answer", "--label-column")
     if len(labels) > 1:
         raise RowError("--label-column takes one column.")
-    return labels[0] if labels else LABELS_BESIDE if LABELS_BESIDE in header.names else None
+    return labels[0] if labels else None
 
 
 def _label_base(form: Form, label: str | None, options: ReadOptions) -> int | None:
-    by_name = None if label in (GIVEN_LABELS, LABELS_BESIDE) else LABEL_BASES.get(plain(label or ""))
+    by_name = None if label in FROM_LABEL_FILES else LABEL_BASES.get(plain(label or ""))
     # Whoever names the endings may have a file of their own that only looks like the published one.
     bases = (by_name, form.label_base) if options.ending_column else (form.label_base, by_name)
     return next((base for base in (options.label_base, *bases) if base is not None), None)
@@ -241,7 +256,8 @@ def find_layout(names: Sequence[str], options: ReadOptions, *, corpus: bool = Fa
     story_keys = [plain(name) for name in story]
     identifier = next((name for key in (*ID_NAMES, form.id) if (name := header.get(key))), None)
     if story_keys[0] in QUESTION_NAMES and not options.story_column:
-        others = [name for name in names if name not in (*used, identifier) and plain(name) not in QUESTION_EXTRAS]
+        spared = (*used, identifier)
+        others = [name for name in names if name not in spared and plain(name) not in (*QUESTION_EXTRAS, *ANSWER_NAMES)]
         if others:
             warnings.warn(f"The story is read from {quote(story[0])}, without {quote_all(others)}.", stacklevel=1)
     return Layout(
@@ -254,6 +270,7 @@ def find_layout(names: Sequence[str], options: ReadOptions, *, corpus: bool = Fa
         question=spare(form.question),
         fewest_sentences=min(4, len(story)) if story_keys[0] == "inputsentence1" else 1,
         right=None if label else right,
+        keys=LETTERS if options.label_base is not None or (form.lettered and plain(label or "") == "answer") else (),
     )
 
 
@@ -269,7 +286,7 @@ def column_numbers(options: ReadOptions) -> set[str]:
 
 def header_score(cells: Sequence[str], options: ReadOptions) -> int:
     """How many of a row's cells are column names that the reader knows or was given."""
-    known = {*STORY_NAMES, *STORY_FALLBACKS, *ENDING_NAMES, *LABEL_BASES, *LABEL_FALLBACKS, *ID_NAMES}
+    known = {*STORY_NAMES, *STORY_FALLBACKS, *QUESTION_NAMES, *ENDING_NAMES, *ANSWER_NAMES, *ID_NAMES}
     for name in _given_names(options):
         known.update(filter(None, map(plain, [name, *name.split(",")])))
     stems = (*STORY_STEMS, *ENDING_STEMS)

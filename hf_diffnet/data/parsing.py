@@ -1,8 +1,5 @@
-"""From the records of any format to checked examples: first a row's cells, then its answer, then the whole row."""
+"""From the records of any format to checked examples."""
 
-import ast
-import json
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,181 +7,12 @@ from typing import Any, Literal
 
 from ..errors import DataError
 from . import limits
+from .answers import AnswerReader
+from .cells import is_blank, keyed_endings, listed, to_text, to_texts
 from .examples import UNKNOWN, Example
 from .layouts import Layout, find_layout, plain
 from .options import ReadOptions
-from .problems import Problems, Record, RowError, quote, quote_all
-
-_STRING = r"""(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')"""
-_LIST = re.compile(rf"\[\s*+(?:{_STRING}\s*+,?\s*+)*+\]")
-_LIST_START = re.compile(rf"\[\s*+{_STRING}\s*+,")
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-def is_blank(value: object) -> bool:
-    if isinstance(value, str):
-        return not value.strip()
-    return value is None or (isinstance(value, float) and value != value)  # pandas holds a gap as NaN
-
-
-def to_text(value: object, column: str) -> str:
-    """A cell's text without the space around it, and "" for an empty cell."""
-    if not isinstance(value, str):
-        if is_blank(value):
-            return ""
-        if isinstance(value, bool) or not isinstance(value, int | float):
-            raise RowError(f"expected text, and found {quote(value)}.", column)
-        value = str(value)
-    if len(value) > limits.FIELD_CHARACTERS:
-        raise RowError(f"{len(value):,} characters, and the limit is {limits.FIELD_CHARACTERS:,}.", column)
-    if "\0" in value or (not value.isascii() and _SURROGATE.search(value)):
-        raise RowError(f"{quote(value)} holds a NUL or half a surrogate pair, so the text is damaged.", column)
-    return value.strip()
-
-
-def _broken_list(text: str, column: str) -> RowError:
-    return RowError(f"{quote(text)} looks like a list of texts, but is broken.", column)
-
-
-def _spelt_list(text: str, column: str) -> list[Any] | None:
-    """The list that a cell spells as JSON, or as Python or NumPy print one. None if it's ordinary text."""
-    if not _LIST.fullmatch(text):
-        if _LIST_START.match(text):
-            raise _broken_list(text, column)
-        return None
-    try:
-        return list(json.loads(text))
-    except ValueError:
-        pass
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            # One string at a time: NumPy leaves out the commas, and Python would then join the strings.
-            return [ast.literal_eval(string) for string in re.findall(_STRING, text)[: limits.SENTENCES + 1]]
-    except (SyntaxError, ValueError):
-        raise _broken_list(text, column) from None
-
-
-def to_texts(values: Mapping[str, Any], columns: Sequence[str], what: str, fewest: int, most: int) -> list[str]:
-    """The sentences or endings in one column's list, or in a column each. A row may leave the last columns empty."""
-    if len(columns) > 1:
-        texts = [to_text(values[column], column) for column in columns]
-        while len(texts) > fewest and not texts[-1]:
-            texts.pop()
-        if "" in texts:
-            raise RowError(f"the {what} is empty.", columns[texts.index("")])
-    else:
-        column = columns[0]
-        items = values[column]
-        if isinstance(items, str) and items.lstrip().startswith("["):
-            spelt = _spelt_list(items.strip(), column)
-            items = items if spelt is None else spelt
-        if not isinstance(items, list | tuple):
-            items = [] if is_blank(items) else [items]
-        if not items and fewest:
-            raise RowError("the story is empty." if what == "sentence" else "there are no endings.", column)
-        texts = [to_text(item, column) for item in items[: most + 1]]
-        if "" in texts:
-            raise RowError(f"{what} {texts.index('') + 1} of {len(items)} is empty.", column)
-    if len(texts) > most:
-        raise RowError(f"more than the limit of {most:,} {what}s.", columns[-1])
-    if len(texts) < fewest:
-        raise RowError(f"one ending only, {quote(texts[0])}. A row needs two or more.", columns[0])
-    return texts
-
-
-_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,9})(?:[.,]0*)?(?:[eE][+-]?0+)?")
-_LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
-
-
-def _as_number(value: object) -> int | None:
-    if isinstance(value, str):
-        match = _WHOLE_NUMBER.fullmatch(value.strip())
-        return int(match[1]) if match else None
-    if isinstance(value, float):
-        return int(value) if value.is_integer() else None
-    return value if isinstance(value, int) and not isinstance(value, bool) else None
-
-
-def _with_text(text: str, endings: Sequence[str]) -> list[int]:
-    def loose(words: str) -> list[str]:
-        return words.casefold().split()
-
-    exact = [index for index, ending in enumerate(endings) if ending == text]
-    return exact or [index for index, ending in enumerate(endings) if loose(ending) == loose(text)]
-
-
-class AnswerReader:
-    """Reads the answers of one file, and afterwards checks that they count from where they were taken to."""
-
-    def __init__(self) -> None:
-        self.first_number: tuple[str, str] | None = None
-        self.saw_zero = False
-        self.base_is_open = False
-        self.one_past_the_end: tuple[str, str] | None = None
-        self.further_out = False
-
-    def read(self, value: object, endings: Sequence[str], place: str, column: str, base: int | None) -> int:
-        """`base` is None where neither the column's name nor an option gives it."""
-        if is_blank(value):
-            return UNKNOWN
-        number = _as_number(value)
-        if number is None:
-            return self._from_text(value, endings, column)
-        if base is None and _with_text(str(value).strip(), endings):
-            raise RowError(
-                f"{quote(value)} could be an ending's number or its text. If it's a number, pass --label-base.", column
-            )
-        if number == UNKNOWN:
-            return UNKNOWN
-        self.first_number = self.first_number or (place, column)
-        self.saw_zero |= number == 0
-        self.base_is_open |= base is None
-        first = base or 0
-        if first <= number < first + len(endings):
-            return number - first
-        if first == 0 and number == len(endings):
-            self.one_past_the_end = self.one_past_the_end or (place, column)
-        else:
-            self.further_out = True
-        hint = " If the answers count from 0, pass --label-base 0." if number == 0 else ""
-        last = first + len(endings) - 1
-        raise RowError(
-            f"the answer {quote(number)} is out of range. With {len(endings)} endings it is {first} to {last}.{hint}",
-            column,
-        )
-
-    def _from_text(self, value: object, endings: Sequence[str], column: str) -> int:
-        meanings: set[int] = set()
-        if isinstance(value, str):
-            meanings.update(_with_text(value.strip(), endings))
-            letter = _LETTER.fullmatch(value.strip())
-            if letter and (index := ord(letter[1].lower()) - ord("a")) < len(endings):
-                meanings.add(index)
-        if len(meanings) > 1:
-            raise RowError(f"the answer {quote(value)} could mean more than one ending. Give its number.", column)
-        if not meanings:
-            raise RowError(
-                f"the answer {quote(value)} isn't the number, letter or text of one of the {len(endings)} endings.",
-                column,
-            )
-        return meanings.pop()
-
-    def check_base(self, source: str, bad_rows: int) -> None:
-        if self.saw_zero or self.further_out:
-            return
-        if self.one_past_the_end:
-            place, column = self.one_past_the_end
-            raise DataError(
-                f"{source}, {place}, column {quote(column)}: the answer is out of range, and none is 0, so the "
-                "column seems to count from 1. If it does, pass --label-base 1 (label_base=1 in Python)."
-            )
-        if self.base_is_open and self.first_number and not bad_rows:
-            place, column = self.first_number
-            raise DataError(
-                f"{source}, {place}, column {quote(column)}: the answers could count from 0 or from 1. "
-                "Say which with --label-base (label_base in Python)."
-            )
-
+from .problems import Problems, Record, RowError, quote_all
 
 # What each row must have. "corpus" is whole stories, with or without endings to choose from, and "story" is any row
 # that is plainly a corpus's or an example's. Rows without endings get an empty list of them.
@@ -221,18 +49,28 @@ def _identifier(values: Mapping[str, Any], layout: Layout, position: int) -> str
     return to_text(whole, layout.id) or str(position)
 
 
-def _example(values: Mapping[str, Any], layout: Layout, position: int, lone_endings: bool) -> Example:
+def _endings(values: Mapping[str, Any], layout: Layout, lone_endings: bool) -> tuple[list[str], Sequence[str]]:
+    """The endings, and the keys by which an answer may name them."""
+    columns, keys = layout.endings, layout.keys
+    if len(columns) == 2 and columns[0] == layout.right:  # the wrong endings may share a cell
+        right, wrong = (to_texts(values, [column], "ending", 1, limits.ENDINGS - 1) for column in columns)
+        if len(right) > 1:
+            raise RowError(f"{len(right)} right endings. A row has one.", layout.right)
+        return right + wrong, keys
+    if len(columns) != 1:
+        return to_texts(values, columns, "ending", 2, limits.ENDINGS) if columns else [], keys
+    cell = values[columns[0]]
+    items, keys = keyed_endings(cell, columns[0]) or (listed(cell, columns[0]), keys)
+    # Only a list says that one ending is meant. A bare text, or an empty column, is more likely a mistake.
+    fewest = 1 if lone_endings and items is not None else 2
+    return to_texts({columns[0]: cell if items is None else items}, columns, "ending", fewest, limits.ENDINGS), keys
+
+
+def _story(values: Mapping[str, Any], layout: Layout) -> list[str]:
     story = to_texts(values, layout.story, "sentence", layout.fewest_sentences, limits.SENTENCES)
     if layout.question and (question := to_text(values[layout.question], layout.question)):
         story.append(COPA_QUESTIONS.get(question.lower(), question))
-    # Only a list says that one ending is meant. A bare text, or an empty column, is more likely a mistake.
-    is_list = len(layout.endings) == 1 and isinstance(values[layout.endings[0]], list | tuple)
-    endings = (
-        to_texts(values, layout.endings, "ending", 1 if lone_endings and is_list else 2, limits.ENDINGS)
-        if layout.endings
-        else []
-    )
-    return {"id": _identifier(values, layout, position), "story": story, "endings": endings, "label": UNKNOWN}
+    return story
 
 
 def _prefix_endings(example: Example, start: str) -> None:
@@ -266,10 +104,11 @@ def parse_records(
                 continue
             if (names := tuple(values)) != columns:
                 layout, columns = _layout(names, options, need), names
-            example = _example(values, layout, position, lone_endings)
+            story, (endings, keys) = _story(values, layout), _endings(values, layout, lone_endings)
+            example = Example(id=_identifier(values, layout, position), story=story, endings=endings, label=UNKNOWN)
             if layout.label and layout.endings:
                 value = values[layout.label]
-                example["label"] = answers.read(value, example["endings"], place, layout.label, layout.label_base)
+                example["label"] = answers.read(value, endings, keys, place, layout.label, layout.label_base)
             elif layout.right:
                 example["label"] = layout.endings.index(layout.right)
             if layout.ending_start:
@@ -293,6 +132,8 @@ def parse_records(
 
     answers.check_base(source, problems.count)
     problems.raise_any()
+    if options.label_base is None and need != "scoring":
+        answers.warn_of_base(source)
     if not position and need != "scoring":
         raise DataError(f"{source} has no rows.")
     if unanswered.count and not answered:

@@ -14,12 +14,15 @@ from typing import TYPE_CHECKING, Any, Literal
 from ..errors import DataError
 from ..files import StrPath
 from . import limits
-from .catalog import COLLECTIONS, collection, hub_rows, parse_hub_name, split_files, split_name
+from .catalog import COLLECTIONS, collection, not_found, split_files, split_name
 from .examples import Example, Story
-from .formats import file_records, memory_records
-from .formats.decoding import is_pipe
+from .formats import file_records, memory_records, opened_records
+from .formats.decoding import STDIN, is_pipe, open_raw
+from .formats.json_rows import arriving_records, first_line
+from .hub_data import hub_records, parse_hub_name
 from .label_files import labels_beside, with_labels
 from .layouts import GIVEN_LABELS, LABELS_BESIDE, find_layout
+from .nesting import flattened
 from .options import Columns, ReadOptions
 from .overlap import story_key
 from .parsing import IN_MEMORY, NEEDS_ANSWERS, Need, parse_records
@@ -28,8 +31,11 @@ from .problems import Record, RowError
 if TYPE_CHECKING:
     from datasets import Dataset, Features
 
-# A file, a named split or `hub:`; or rows in memory: dicts, a `datasets.Dataset` or a pandas DataFrame.
+# A file, "-" for standard input, a named split or `hub:`.
+# Or rows in memory: dicts, a `datasets.Dataset` or a pandas DataFrame.
 Data = StrPath | Iterable[Any]
+
+Part = tuple[Iterable[Record], str, ReadOptions]
 
 ROW_BYTES = 340  # a dict and two lists, without their texts
 logger = logging.getLogger(__name__)
@@ -37,6 +43,15 @@ logger = logging.getLogger(__name__)
 
 def _is_hub(data: Data) -> bool:
     return isinstance(data, str) and data.startswith("hub:")
+
+
+def _path(name: StrPath) -> Path:
+    return STDIN if name == "-" else Path(os.path.expanduser(name))
+
+
+def comes_through_pipe(data: Data) -> bool:
+    """Whether DATA is standard input or another pipe, which can be read only once."""
+    return isinstance(data, str | os.PathLike) and is_pipe(_path(data))
 
 
 def _named_split(data: Data) -> tuple[str, str] | None:
@@ -53,12 +68,12 @@ def _label_file(data: Data, options: ReadOptions) -> tuple[Path, str] | None:
     """The file of DATA's answers, if there is one, and the column that stands for it."""
     given = options.labels
     if isinstance(given, Mapping):
-        given = {str(name): path for name, path in given.items()}.get(_source_name(data))
+        given = {_source_name(name): path for name, path in given.items()}.get(_source_name(data))
     elif _named_split(data):
         given = None
     if given is not None:
-        return Path(os.path.expanduser(given)), GIVEN_LABELS
-    if isinstance(data, str | os.PathLike) and (beside := labels_beside(Path(os.path.expanduser(data)))):
+        return _path(given), GIVEN_LABELS
+    if isinstance(data, str | os.PathLike) and (beside := labels_beside(_path(data))):
         return beside, LABELS_BESIDE
     return None
 
@@ -67,7 +82,7 @@ def input_files(data: Data, options: ReadOptions | None = None) -> list[Path]:
     """The local files behind DATA, with the file of its answers."""
     options = options or ReadOptions()
     labels = _label_file(data, options)
-    return _row_files(data, options) + ([labels[0]] if labels else [])
+    return [path for path in _row_files(data, options) + ([labels[0]] if labels else []) if path is not STDIN]
 
 
 def _row_files(data: Data, options: ReadOptions) -> list[Path]:
@@ -78,11 +93,13 @@ def _row_files(data: Data, options: ReadOptions) -> list[Path]:
         return sorted(path for path in folder.rglob("*") if path.is_file()) if folder.is_dir() else []
     if named := _named_split(data):
         return split_files(*named, options.data_dir)
-    return [Path(os.path.expanduser(data))]
+    return [_path(data)]
 
 
 def _source_name(data: Data) -> str:
-    return str(data) if isinstance(data, str | os.PathLike) else IN_MEMORY
+    if not isinstance(data, str | os.PathLike):
+        return IN_MEMORY
+    return str(STDIN if data == "-" else data)
 
 
 def one_or_more(data: Data | Mapping[str, Any]) -> Data:
@@ -91,19 +108,35 @@ def one_or_more(data: Data | Mapping[str, Any]) -> Data:
     return [data] if is_row else data
 
 
-def _parts(data: Data, options: ReadOptions) -> Iterator[tuple[Iterable[Record], str, ReadOptions]]:
+def _downloaded(name: str, split: str, options: ReadOptions) -> Iterator[Record]:
+    try:
+        yield from hub_records(f"{collection(name).hub}:{split}", ReadOptions())
+    except DataError as error:
+        raise DataError(f"{not_found(name, [split], options.data_dir)} But {error}") from error
+
+
+def _parts(data: Data, options: ReadOptions) -> Iterator[Part]:
     """The records of each file behind DATA, with its name and the options that apply to it."""
     if isinstance(data, Mapping):
         raise DataError("Expected rows, and got one mapping. Choose a split of it, or put a single row in a list.")
     if not isinstance(data, str | os.PathLike):
         yield memory_records(data), IN_MEMORY, options
     elif _is_hub(data):
-        yield memory_records(hub_rows(str(data))), str(data), options
+        yield hub_records(str(data), options), str(data), options
     else:
         # The column options describe the user's own file, which one command may read beside a named split.
-        columns = ReadOptions() if _named_split(data) else options
-        for path in _row_files(data, options):
+        named, paths = _named_split(data), _row_files(data, options)
+        columns = ReadOptions() if named else options
+        for path in paths:
             yield file_records(path, columns), str(path), columns
+        if named and not paths:
+            yield _downloaded(*named, options), str(data), columns
+
+
+def _parse(part: Part, labels: tuple[Path, str] | None, need: Need, **how: bool) -> Iterator[Example]:
+    records, source, options = part
+    records = with_labels(flattened(records), source, options, *labels) if labels else flattened(records)
+    return parse_records(records, source, options, need, **how)
 
 
 def stream_rows(
@@ -118,16 +151,27 @@ def stream_rows(
             "`predict --submission`."
         )
     at_once = isinstance(data, Iterator)  # it may never end, so its first bad row is raised at once
-    for records, source, columns in _parts(data, options):
-        records = with_labels(records, source, *labels) if labels else records
-        yield from parse_records(records, source, columns, need, at_once=at_once, lone_endings=lone_endings)
+    for part in _parts(data, options):
+        yield from _parse(part, labels, need, at_once=at_once, lone_endings=lone_endings)
+
+
+def arriving_rows(data: StrPath, options: ReadOptions, *, lone_endings: bool) -> Iterator[list[Example]]:
+    """A pipe's examples as soon as they can be used: JSON Lines one by one, and any other format all together."""
+    path, labels = _path(data), _label_file(data, options)
+    with open_raw(path) as pipe:
+        taken, by_line = first_line(pipe)
+        records = (
+            arriving_records(pipe, taken, str(path), options) if by_line else opened_records(pipe, path, options, taken)
+        )
+        rows = _parse((records, str(path), options), labels, "endings", at_once=by_line, lone_endings=lone_endings)
+        yield from ([row] for row in rows) if by_line else [list(_within_memory(rows, data))]
 
 
 def answers_come_first(data: Data, options: ReadOptions | None = None) -> bool:
     """Whether DATA has columns of right and wrong endings, so that its layout alone puts each answer first."""
     options = options or ReadOptions()
-    read_once = isinstance(data, Iterator) or (isinstance(data, str | os.PathLike) and is_pipe(Path(data)))
-    if read_once or _named_split(data) or _label_file(data, options):
+    labels = _label_file(data, options)
+    if isinstance(data, Iterator) or comes_through_pipe(data) or _named_split(data) or labels:
         return False
     for records, _, columns in _parts(data, options):
         for _, values in records:
@@ -148,8 +192,8 @@ def _within_memory(rows: Iterable[Example], data: Data) -> Iterator[Example]:
             held += ROW_BYTES + 16 * len(texts) + sum(map(sys.getsizeof, texts))
             if held > limits.LOADED_BYTES and isinstance(data, str | os.PathLike):
                 raise DataError(
-                    f"{data}: the first {count:,} rows fill the limit of {limits.LOADED_BYTES:,} bytes of memory. "
-                    + advice
+                    f"{_source_name(data)}: the first {count:,} rows fill the limit of {limits.LOADED_BYTES:,} bytes "
+                    f"of memory. {advice}"
                 )
             yield row
     except MemoryError:
@@ -158,8 +202,6 @@ def _within_memory(rows: Iterable[Example], data: Data) -> Iterator[Example]:
 
 def iter_examples(data: Data, options: ReadOptions | None = None) -> Iterator[Example]:
     """The examples one at a time, in flat memory. Bad rows raise at the end, so make one pass before acting on any."""
-    if isinstance(data, str | os.PathLike) and is_pipe(Path(data)):
-        raise DataError(f"{data} is a pipe, and the rows are read twice: to check them, then to use them. Give a file.")
     return stream_rows(data, options, "endings")
 
 
@@ -235,5 +277,5 @@ def describe_data(data: Data) -> dict[str, Any]:
         else:
             name, terms = str(data), f"See https://huggingface.co/datasets/{repository} for its authors and terms."
     elif isinstance(data, str | os.PathLike):
-        name = Path(data).name
+        name = _path(data).name
     return {"name": name, "terms": terms, "language": None}

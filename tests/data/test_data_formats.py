@@ -160,14 +160,12 @@ def test_rows_in_memory_are_read_like_a_file():
 
 
 @pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="needs /dev/fd")
-def test_a_pipe_can_be_loaded_but_not_read_twice():
+def test_a_pipe_is_read_like_a_file():
     reading, writing = os.pipe()
     os.write(writing, table().encode())
     os.close(writing)
     with open(reading, "rb"):
-        with pytest.raises(DataError, match="is a pipe"):
-            iter_examples(f"/dev/fd/{reading}")
-        assert load_examples(f"/dev/fd/{reading}") == EXPECTED
+        assert list(iter_examples(f"/dev/fd/{reading}")) == EXPECTED
 
 
 def test_reading_a_csv_imports_no_heavy_library(tmp_path):

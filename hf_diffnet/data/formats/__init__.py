@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from uuid import UUID
 
 from ...errors import DataError
 from ..options import ReadOptions
 from ..problems import Record, RowError, quote
-from .decoding import head, open_bytes, open_text
+from .decoding import head, open_raw, open_text, unpacked
 from .delimited import delimited_records
 from .json_rows import json_records
 
@@ -26,9 +26,14 @@ _WEB_PAGE = re.compile(r"<(!doctype|html|head|body|meta|script|table|div|\?xml|!
 
 
 def file_records(path: Path, options: ReadOptions) -> Iterator[Record]:
-    """The content decides the format, since files are often misnamed."""
+    with open_raw(path) as raw:
+        yield from opened_records(raw, path, options)
+
+
+def opened_records(raw: IO[bytes], path: Path, options: ReadOptions, taken: bytes = b"") -> Iterator[Record]:
+    """The content decides the format, since files are often misnamed. The name only helps with a broken start."""
     source = str(path)
-    with open_bytes(path) as file:
+    with unpacked(raw, path, taken) as file:
         start = head(file)
         for magic, what in OTHER_FORMATS.items():
             if start.startswith(magic):
@@ -45,12 +50,18 @@ def file_records(path: Path, options: ReadOptions) -> Iterator[Record]:
             return
         with open_text(file, source) as text:
             opening = text.read(4096).lstrip()
+            if opening.startswith("<") and "<copa-corpus" in opening:
+                from .copa import copa_records
+
+                yield from copa_records(text, source)
+                return
             if _WEB_PAGE.match(opening):
-                raise DataError(f"{source} is a web page (HTML or XML), not data. Download the raw file instead.")
+                raise DataError(f"{source} is a web page, or XML that isn't COPA's. Download the raw file instead.")
             name = path.name.lower().removesuffix(".gz")
             named_lines = name.endswith((".jsonl", ".ndjson"))
             looks_like_json = re.match(r'\{\s*["}]|\[\s*[\[\]{]', opening)
-            if opening and (looks_like_json or named_lines or name.endswith(".json")):
+            could_be_json = re.search(r"\A\[|^\s*\{", opening, re.MULTILINE)
+            if looks_like_json or (could_be_json and (named_lines or name.endswith(".json"))):
                 yield from json_records(text, source, options, named_lines=named_lines)
             else:
                 yield from delimited_records(text, source, options)
@@ -59,6 +70,8 @@ def file_records(path: Path, options: ReadOptions) -> Iterator[Record]:
 def _native(value: Any) -> Any:
     if isinstance(value, UUID):
         return str(value)
+    if isinstance(value, dict):  # pandas holds ARC's choices as a dict of arrays
+        return {key: item.tolist() if hasattr(item, "tolist") else item for key, item in value.items()}
     return value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays and numbers
 
 

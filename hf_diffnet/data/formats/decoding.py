@@ -6,11 +6,12 @@ import io
 import os
 import re
 import stat
+import sys
 import tempfile
 import warnings
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +20,7 @@ from .. import limits
 from ..problems import one_line
 
 CHUNK = 1 << 20
+STDIN = Path("standard input")  # known by its identity, so that no file's name can be taken for it
 BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -29,7 +31,7 @@ BYTE_ORDER_MARKS = (
 
 
 def is_pipe(path: Path) -> bool:
-    return os.path.exists(path) and stat.S_ISFIFO(path.stat().st_mode)
+    return path is STDIN or (os.path.exists(path) and stat.S_ISFIFO(path.stat().st_mode))
 
 
 def head(file: IO[bytes], size: int = 4096) -> bytes:
@@ -48,29 +50,41 @@ def _copy(source: Any, target: IO[bytes], most: int, complaint: str) -> IO[bytes
     return target
 
 
-@contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """Pipes and gzip go through a temporary file, because every format is read more than once."""
+def open_raw(path: Path) -> AbstractContextManager[IO[bytes]]:
+    if path is STDIN:
+        if sys.stdin is None:
+            raise DataError("Standard input is closed.")
+        return nullcontext(sys.stdin.buffer)
     if not os.path.exists(path):
         raise DataError(f"{path}: no such file.")
     if path.is_dir():
         raise DataError(f"{path} is a folder. Name a file in it, or pass it as --data-dir with a split like v1.0:val.")
     if not path.is_file() and not is_pipe(path):
         raise DataError(f"{path} is neither a file nor a pipe.")
+    try:
+        return open(path, "rb")
+    except OSError as error:
+        raise DataError(f"{path} can't be opened: {error.strerror}.") from None
+
+
+@contextmanager
+def unpacked(file: IO[bytes], path: Path, taken: bytes = b"") -> Iterator[IO[bytes]]:
+    """Pipes and gzip go through a temporary file, because every format is read more than once.
+
+    `taken` is what has been read from a pipe already.
+    """
     with ExitStack() as stack:
-        try:
-            file: IO[bytes] = stack.enter_context(open(path, "rb"))
-        except OSError as error:
-            raise DataError(f"{path} can't be opened: {error.strerror}.") from None
-        if not file.seekable():
+        if is_pipe(path):
             complaint = f"{path} gives more than the limit of {limits.UNPACKED_BYTES:,} bytes for a pipe."
-            file = _copy(file, stack.enter_context(tempfile.TemporaryFile()), limits.UNPACKED_BYTES, complaint)
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            copy.write(taken)
+            file = _copy(file, copy, limits.UNPACKED_BYTES, complaint)
         if head(file, 2) == b"\x1f\x8b":
             most = limits.most_unpacked(os.fstat(file.fileno()).st_size)
             complaint = f"{path} unpacks to more than its limit of {most:,} bytes. If you trust it, unpack it first."
             try:
-                unpacked = stack.enter_context(tempfile.TemporaryFile())
-                file = _copy(gzip.GzipFile(fileobj=file, mode="rb"), unpacked, most, complaint)
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                file = _copy(gzip.GzipFile(fileobj=file, mode="rb"), copy, most, complaint)
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 raise DataError(f"{path} is a damaged gzip file: {one_line(error)}") from None
         yield file
@@ -130,8 +144,12 @@ def too_long(source: str, place: str) -> DataError:
 def lines(text: IO[str], source: str) -> Iterator[str]:
     """The lines from the file's start, none of them past the limit."""
     text.seek(0)
+    yield from within_limits(iter(lambda: text.readline(limits.ROW_CHARACTERS + 1), ""), source)
+
+
+def within_limits(all_lines: Iterable[str], source: str) -> Iterator[str]:
     last_filled = 0
-    for number, line in enumerate(iter(lambda: text.readline(limits.ROW_CHARACTERS + 1), ""), 1):
+    for number, line in enumerate(all_lines, 1):
         if len(line) > limits.ROW_CHARACTERS:
             raise too_long(source, f"line {number}")
         if not line.isspace():

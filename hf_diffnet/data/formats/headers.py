@@ -7,9 +7,9 @@ from typing import Any
 
 from ...errors import DataError
 from .. import limits
+from ..cells import is_blank
 from ..layouts import column_numbers, find_layout, header_score
 from ..options import ReadOptions
-from ..parsing import is_blank
 from ..problems import Record, RowError
 
 HEADER_WITHIN = 30
@@ -58,7 +58,7 @@ def rate_header(rows: Sequence[Line], options: ReadOptions) -> tuple[int, int, i
     if not rated:
         return 0, 0, 0
     if _has_no_header(rows, options):
-        return 0, min(width for _, width in rated), 0
+        return 0, min((width for _, width in rated if width), default=0), 0
     index = max(range(len(rated)), key=lambda index: (rated[index][0], min(rated[index][1], 2)))
     return *rated[index], index
 
@@ -79,7 +79,7 @@ def table_records(rows: Iterable[Line], source: str, options: ReadOptions, *, pa
         raise DataError(f"{source} is empty.")
     score, _, index = rate_header(start, options)
     if _has_no_header(start, options):
-        width = max(len(cells) if isinstance(cells, Sequence) else 0 for _, cells in start[:1])
+        width = next((len(cells) for _, cells in start if not isinstance(cells, RowError)), 0)
         names, body = [str(number) for number in range(1, width + 1)], start
     elif not score and _is_bare_corpus(start):
         names, body = [f"sentence{number}" for number in range(1, 6)], start

@@ -1,9 +1,10 @@
 """JSON Lines, and JSON that holds a list of rows. Both are read a row at a time."""
 
+import io
 import json
 import re
-from collections.abc import Iterator
-from itertools import count
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
 from typing import IO, Any
 
 from ...errors import DataError
@@ -11,9 +12,10 @@ from .. import limits
 from ..layouts import header_score
 from ..options import ReadOptions
 from ..problems import Record, RowError, one_line, quote
-from .decoding import CHUNK, lines, too_long
+from .decoding import CHUNK, lines, too_long, within_limits
 
 _SPACE = re.compile(r"\s*")
+_LINE_BYTES = 4 * limits.ROW_CHARACTERS + 1
 _TOO_DEEP = f"more than the limit of {limits.NESTING} levels of nesting."
 
 
@@ -59,8 +61,8 @@ def _explain(error: Exception) -> RowError:
     return RowError(f"broken JSON. {one_line(error)}")
 
 
-def _line_records(text: IO[str], source: str) -> Iterator[Record]:
-    for number, line in enumerate(lines(text, source), 1):
+def _line_records(all_lines: Iterable[str]) -> Iterator[Record]:
+    for number, line in enumerate(all_lines, 1):
         if line.strip():
             try:
                 yield _record(f"line {number}", _DECODER.decode(line.rstrip()))
@@ -153,12 +155,40 @@ def _unwrap(record: Record, options: ReadOptions) -> Iterator[Record]:
         yield _record(f"row {number}", row)
 
 
+def _unwrapped(records: Iterator[Record], options: ReadOptions) -> Iterator[Record]:
+    for first in records:
+        yield from _unwrap(first, options)
+        yield from records
+
+
 def json_records(text: IO[str], source: str, options: ReadOptions, *, named_lines: bool) -> Iterator[Record]:
     """`named_lines` says that the file's name promises JSON Lines, so that a broken first line is only a bad row."""
     text.seek(0)
     first = text.read(CHUNK).lstrip().partition("\n")[0].strip()
     by_line = first.startswith("{") and first.endswith("}") or (named_lines and first != "{" and first[:1] != "[")
-    records = _line_records(text, source) if by_line else _document_records(text, source)
-    for record in records:
-        yield from _unwrap(record, options)
-        yield from records
+    return _unwrapped(_line_records(lines(text, source)) if by_line else _document_records(text, source), options)
+
+
+def first_line(pipe: IO[bytes]) -> tuple[bytes, bool]:
+    """A pipe's bytes to the end of its first line with text, and whether that line is one of JSON Lines."""
+    taken = bytearray()
+    while line := pipe.readline(_LINE_BYTES):
+        taken += line
+        if line.strip() or len(taken) > CHUNK:
+            break
+    return bytes(taken), bool(re.fullmatch(rb"(\xef\xbb\xbf)?\s*+\{[^\r]*\}\s*", taken))
+
+
+def arriving_records(pipe: IO[bytes], taken: bytes, source: str, options: ReadOptions) -> Iterator[Record]:
+    """JSON Lines in UTF-8, with no reading ahead: the sender may wait for an answer before it sends more."""
+
+    def decoded() -> Iterator[str]:
+        for number, line in enumerate(chain(io.BytesIO(taken), iter(lambda: pipe.readline(_LINE_BYTES), b"")), 1):
+            if len(line) == _LINE_BYTES:
+                raise too_long(source, f"line {number}")
+            try:
+                yield line.decode()
+            except UnicodeDecodeError:
+                raise DataError(f"{source}, line {number}: the text isn't UTF-8.") from None
+
+    return _unwrapped(_line_records(within_limits(decoded(), source)), options)

@@ -1,6 +1,7 @@
 """Excel workbooks (.xlsx)."""
 
 import os
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ import openpyxl
 
 from ...errors import DataError
 from .. import limits
+from ..cells import Formatted
 from ..options import ReadOptions
 from ..problems import Record, one_line, quote_all
 from ..text import printable
@@ -19,6 +21,8 @@ from .headers import Line, first_rows, rate_header, table_records
 
 EXCEL_ROWS = 1_048_576
 MOST_TAGS_AT_ONCE = 1_000_000
+# Number formats that add no sign or word to a positive number. `_)` and `* ` only pad it.
+_DIGITS_ALONE = re.compile(r"(?:General|@|[#0,. ]|[_*].)*(?:;.*)?", re.IGNORECASE)
 
 
 def _check_archive(file: IO[bytes], source: str) -> None:
@@ -52,6 +56,10 @@ def _cell(cell: Any) -> Any:
         return ExcelError(cell.value)
     if isinstance(cell.value, str):
         return cell.value.replace("_x000D_", "").replace("\r\n", "\n")
+    if type(cell.value) in (int, float) and not _DIGITS_ALONE.fullmatch(cell.number_format):
+        number = Formatted(cell.value)
+        number.number_format = cell.number_format
+        return number
     return cell.value
 
 
