@@ -9,7 +9,7 @@ from .options import add_report_options, add_story_options, check_outputs, given
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "model", nargs="?", metavar="MODEL", help="a folder or a Hub id (default: an untrained NLI model)"
+        "model", nargs="?", metavar="MODEL", help="a folder or a Hub id (default: builtin:ranker, which has a fit)"
     )
     parser.add_argument("--first", type=int, metavar="N", help="explain only the first N rows of --data")
     add_report_options(parser)

@@ -2,16 +2,17 @@
 
 import argparse
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..data.examples import UNKNOWN, Example
+from ..data.examples import Example
 from ..data.options import ReadOptions
-from ..data.sources import input_files, iter_examples, load_examples
+from ..data.sources import input_files, stream_rows
 from ..errors import DataError, DiffNetError
 from ..files import refuse_overwriting_inputs, write_text
 from ..hub.folder import model_files
+from .streams import outliving_readers
 
 if TYPE_CHECKING:
     from ..analysis.report import Report
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
 def add_data_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "reading DATA",
-        "DATA is a file, a named split such as v1.0:test, hub:ID[:CONFIG]:SPLIT, sample:train or sample:test. "
-        "In a file with no header, a column's NAME is its number, from 1.",
+        "DATA is a file, - for standard input, a named split such as v1.0:test, hub:ID[:CONFIG]:SPLIT, "
+        "sample:train or sample:test. In a file with no header, a column's NAME is its number, from 1.",
     )
     group.add_argument("--data-dir", metavar="DIR", help="the folder of the named splits (default: $HF_DIFFNET_DATA)")
     for name, holds in (("story", "the story, or one of its sentences"), ("ending", "an ending, or a list of them")):
@@ -67,25 +68,33 @@ def read_options(arguments: argparse.Namespace) -> ReadOptions:
 
 def add_story_options(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--data", metavar="DATA", help="a file, with or without answers, or a split such as v1.5:test")
-    source.add_argument("--story", metavar="TEXT", help="one story, with two or more --ending")
+    source.add_argument(
+        "--data",
+        metavar="DATA",
+        help="a file, with or without answers, - for standard input, or a split such as v1.5:test",
+    )
+    source.add_argument("--story", metavar="TEXT", help="one story, with an --ending for each ending")
     parser.add_argument("--ending", action="append", default=[], metavar="TEXT", help="one of that story's endings")
     add_data_options(parser)
 
 
-def given_examples(arguments: argparse.Namespace) -> Iterable[Example]:
+def given_examples(arguments: argparse.Namespace, *, lone_endings: bool = False) -> Iterator[Example]:
     """The examples. A file streams, and its faults are raised by the end of the pass."""
     if arguments.data is not None:
         if arguments.ending:
             raise DataError("--ending goes with --story. With --data, the file holds the endings.")
-        return iter_examples(arguments.data, read_options(arguments))
-    if len(arguments.ending) < 2:
-        raise DataError(f"--story needs two or more --ending, and got {len(arguments.ending)}.")
+        return stream_rows(arguments.data, read_options(arguments), "endings", lone_endings=lone_endings)
+    if len(arguments.ending) < (1 if lone_endings else 2):
+        raise DataError(
+            f"--story needs two or more --ending, and got {len(arguments.ending)}. "
+            "One is enough only for `predict` with a model that has a fit, such as builtin:ranker."
+        )
     typed = {"--story": arguments.story} | {f"--ending {n}": text for n, text in enumerate(arguments.ending, start=1)}
     for option, text in typed.items():
         if not text.strip():
             raise DataError(f"{option} is empty.")
-    return load_examples([{"id": "0", "story": [arguments.story], "endings": arguments.ending, "label": UNKNOWN}])
+    row = {"id": "0", "story": [arguments.story], "endings": arguments.ending}
+    return stream_rows([row], None, "endings", lone_endings=lone_endings)
 
 
 def add_report_options(parser: argparse.ArgumentParser) -> None:
@@ -106,4 +115,5 @@ def check_outputs(arguments: argparse.Namespace, outputs: Sequence[str | None], 
 def show_report(report: "Report", arguments: argparse.Namespace) -> None:
     if arguments.output:
         write_text(arguments.output, report.to_html())
-    print(json.dumps(report.to_dict()) if arguments.json else report)
+    with outliving_readers():  # the command may still have a fault to report
+        print(json.dumps(report.to_dict()) if arguments.json else report, flush=True)

@@ -2,74 +2,130 @@
 
 import argparse
 import json
+import warnings
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from typing import Any
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
 
 from tqdm.auto import tqdm
 
+from ..data.examples import Example
 from ..data.problems import quote
+from ..data.sources import arriving_rows, comes_through_pipe
 from ..data.text import printable
 from ..data.writing import check_output_format, write_rows, write_submission
-from ..errors import DataError
-from .options import add_story_options, check_outputs, given_examples
+from ..errors import DataError, DiffNetError
+from .options import add_story_options, check_outputs, given_examples, read_options
+from .streams import outliving_readers
+
+if TYPE_CHECKING:
+    from ..systems.base import System
 
 Prediction = dict[str, Any]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    models = "a folder or a Hub id; several make an ensemble (default: an untrained NLI model)"
+    models = "a folder or a Hub id; several make an ensemble (default: builtin:ranker, which has a fit)"
     parser.add_argument("models", nargs="*", metavar="MODEL", help=models)
     add_story_options(parser)
+    parser.add_argument(
+        "--min-fit",
+        type=float,
+        default=0.5,
+        metavar="X",
+        help="with a model that has a fit, say that none fits if every ending's is under X (default: 0.5)",
+    )
     parser.add_argument("--output", metavar="FILE", help="write .jsonl, .json, .csv, .tsv or .parquet")
     parser.add_argument("--submission", metavar="FILE.zip", help="write the file that v1.5's leaderboard takes")
     parser.add_argument("--json", action="store_true", help="print JSON Lines")
 
 
-def _check(arguments: argparse.Namespace) -> int:
-    """Find every mistake before a model is loaded, and count the rows."""
+def _check_options(arguments: argparse.Namespace) -> None:
+    if not 0 <= arguments.min_fit <= 1:
+        raise DiffNetError(f"--min-fit must be from 0 to 1, not {arguments.min_fit}.")
     check_outputs(arguments, [arguments.output, arguments.submission], arguments.models)
     if arguments.output:
         check_output_format(arguments.output)
     if arguments.submission and not arguments.submission.lower().endswith(".zip"):
         raise DataError(f"--submission writes a zip file, so its name must end in .zip: got {arguments.submission}.")
-    count = 0
-    for row in given_examples(arguments):
-        count += 1
+
+
+def _checked(rows: Iterable[Example], arguments: argparse.Namespace) -> Iterator[Example]:
+    for row in rows:
         if arguments.submission and len(row["endings"]) != 2:
             raise DataError(
                 f"--submission needs two endings a story, and id {quote(row['id'])} has {len(row['endings'])}."
             )
-    return count
+        yield row
+
+
+def _load(arguments: argparse.Namespace) -> "System":
+    from ..loading import load_model
+
+    return load_model(arguments.models)
+
+
+def _predictions(arguments: argparse.Namespace) -> Iterable[Prediction]:
+    """A first pass finds every mistake in the rows, and before a model is loaded if that can be."""
+    sizes = Counter(len(row["endings"]) for row in _checked(given_examples(arguments, lone_endings=True), arguments))
+    system = _load(arguments)
+    if sizes[1] and not system.fit_line:
+        deque(given_examples(arguments), maxlen=0)  # raises, with the places of the rows that have one ending
+    predictions = system.predict(given_examples(arguments, lone_endings=True), min_fit=arguments.min_fit)
+    return tqdm(predictions, total=sizes.total(), desc="Scoring", unit="story", leave=False, delay=2)
+
+
+def _arriving_predictions(arguments: argparse.Namespace) -> Iterator[Prediction]:
+    system = _load(arguments)
+    for rows in arriving_rows(arguments.data, read_options(arguments), lone_endings=bool(system.fit_line)):
+        with warnings.catch_warnings():  # forgets the warnings so far, or only the first cut row would get one
+            predictions = list(system.predict(list(_checked(rows, arguments)), min_fit=arguments.min_fit))
+        yield from predictions
+
+
+def _story_lines(prediction: Prediction, arguments: argparse.Namespace) -> Iterator[str]:
+    for index, (ending, score) in enumerate(zip(arguments.ending, prediction["scores"], strict=True)):
+        picked = index == prediction["label"]
+        tie = " (a tie)" * (picked and prediction["tie"])
+        fit = f"fit {prediction['fit'][index]:.2f}  " if prediction["fit"] else ""
+        yield f"{'*' if picked else ' '} {score:6.1%}  {fit}{printable(ending)}{tie}"
+    if prediction["none_fits"]:
+        yield f"None fits: every fit is under {arguments.min_fit:g}."
+
+
+def _row_line(prediction: Prediction) -> str:
+    label, fits = prediction["label"], prediction["fit"]
+    fit = f"fit {' '.join(f'{each:.2f}' for each in fits)}  " if fits else ""
+    notes = " (a tie)" * prediction["tie"] + " (none fits)" * bool(prediction["none_fits"])
+    return printable(
+        f"{prediction['id']}  [{label}] {prediction['scores'][label]:6.1%}  {fit}{prediction['ending']}{notes}"
+    )
 
 
 def _shown(predictions: Iterable[Prediction], arguments: argparse.Namespace) -> Iterator[Prediction]:
     for prediction in predictions:
-        label, scores, tie = prediction["label"], prediction["scores"], " (a tie)" * prediction["tie"]
         if arguments.json:
-            print(json.dumps(prediction))
+            print(json.dumps(prediction), flush=True)
         elif arguments.story is not None:
-            for index, (ending, score) in enumerate(zip(arguments.ending, scores, strict=True)):
-                print(f"{'*' if index == label else ' '} {score:6.1%}  {printable(ending)}{tie * (index == label)}")
+            print(*_story_lines(prediction, arguments), sep="\n")
         elif not (arguments.output or arguments.submission):
-            print(
-                f"{printable(prediction['id'])}  [{label}] {scores[label]:6.1%}  {printable(prediction['ending'])}{tie}"
-            )
+            print(_row_line(prediction), flush=True)
         yield prediction
 
 
 def run(arguments: argparse.Namespace) -> None:
-    count = _check(arguments)
-
-    from ..loading import load_model
-
-    predictions = _shown(load_model(arguments.models).predict(given_examples(arguments)), arguments)
-    stream: Iterable[Prediction] = tqdm(predictions, total=count, desc="Scoring", unit="story", leave=False, delay=2)
-    if arguments.output and arguments.submission:
-        stream = list(stream)
-    if arguments.output:
-        write_rows(arguments.output, stream)
-    if arguments.submission:
-        write_submission(arguments.submission, stream)
-    if not (arguments.output or arguments.submission):
-        for _ in stream:
-            pass
+    _check_options(arguments)
+    # With --ending beside it, DATA takes the other way, which refuses the two together.
+    is_piped = arguments.data is not None and comes_through_pipe(arguments.data) and not arguments.ending
+    with outliving_readers() if arguments.output or arguments.submission else nullcontext():
+        stream: Iterable[Prediction] = _shown(
+            (_arriving_predictions if is_piped else _predictions)(arguments), arguments
+        )
+        if arguments.output and arguments.submission:
+            stream = list(stream)
+        if arguments.output:
+            write_rows(arguments.output, stream)
+        if arguments.submission:
+            write_submission(arguments.submission, stream)
+        deque(stream, maxlen=0)
