@@ -99,7 +99,7 @@ class Layout:
     question: str | None  # COPA's cause or effect
     fewest_sentences: int
     right: str | None  # the one of `endings` that always holds the right ending
-    keys: tuple[str, ...]  # answers that name an ending by its place, whatever the endings' texts
+    keys: Sequence[str]  # answers that name an ending by its place, whatever the endings' texts
 
 
 def plain(name: str) -> str:
