@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from tiny_models import TEST, Tiny
 from torch_xla.debug import metrics
+from training_steps import around_steps
 
 from hf_diffnet import load_model, train
 from hf_diffnet.environment import describe_environment
 from hf_diffnet.files import write_json
-from hf_diffnet.training.loop import Loop
 
 EPOCHS = 4
 
@@ -21,17 +21,16 @@ def count(name):
 
 
 def measure(recipe, folder):
-    steps, real = [], Loop._step
+    steps = []
 
-    def counted(loop, batch):
+    def counted(loop, _, take):
         assert loop.on_tpu, "Accelerate didn't choose the XLA device. Set PJRT_DEVICE=CPU."
         before = np.array([count("CompileTime"), count("TransferFromDeviceTime")])
-        real(loop, batch)
+        take()
         steps.append([count("CompileTime"), count("TransferFromDeviceTime")] - before)
 
-    Loop._step = counted
-    scores = train(recipe, train="sample:train", test="sample:test", output_dir=folder)
-    Loop._step = real
+    with around_steps(counted):
+        scores = train(recipe, train="sample:train", test="sample:test", output_dir=folder)
     compilations, reads = np.array(steps).reshape(EPOCHS, -1, 2).sum(1).T.tolist()
     on_cpu = np.mean(np.argmax(load_model(folder).score(TEST), 1) == [row["label"] for row in TEST])
     assert sum(reads) == 0 and compilations[0] > 0 and compilations[-1] <= 1, (compilations, reads)

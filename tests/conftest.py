@@ -1,5 +1,6 @@
 import os
 import tempfile
+import threading
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the models are tiny, and several tests start processes of their own
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
@@ -40,3 +41,19 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """A Hub on loopback, in place of the real one."""
+    from fake_hub import TOKEN, FakeHub
+    from huggingface_hub import constants
+
+    server = FakeHub()
+    threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    monkeypatch.setattr(constants, "ENDPOINT", server.url)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
+    yield server
+    server.shutdown()
+    server.server_close()

@@ -1,8 +1,7 @@
 import json
-import os
 import runpy
-import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,7 @@ import torch
 import transformers
 from tiny_models import TEST, TRAIN
 
-from hf_diffnet import evaluate_model, export_model, train
+from hf_diffnet import System, evaluate_model, export_model, train
 from hf_diffnet.data.overlap import hold_out
 from hf_diffnet.data.writing import write_rows
 from hf_diffnet.reproduction.records import right_probabilities
@@ -82,14 +81,36 @@ def test_the_peer_learns_the_recipes_rows_and_is_scored_in_the_tests_order(measu
     assert right_probabilities(found).tolist() == pytest.approx(expected, abs=0.0011)
 
 
-def test_the_speed_benchmark_gives_each_sides_rate_over_the_peers(tiny, tmp_path):
-    # A process of its own, since the script starts more, which must be able to import it.
-    words = ["fast", "--data", "sample:train", "--steps", "8", "--stories", "8", "--rounds", "1"]
-    settings = [f"--set={value}" for value in (f"encoder={tiny.encoder('deberta-v2')}", "batch_size=2", "epochs=8")]
-    command = [sys.executable, SCRIPTS / "speed.py", *words, *settings, "--output", tmp_path / "found.json"]
-    subprocess.run(command, check=True, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
-    found = json.loads((tmp_path / "found.json").read_text())
-    assert (found["training_rows"], found["scored_rows"], found["recipe"]["precision"]) == (16, 8, "fp32")
-    for task in ("training", "scoring", "scoring_8_endings"):
-        ours, peer = (found[task][side] for side in ("ours", "peer"))
-        assert ours["ratio"] == round(ours["stories_per_second"] / peer["stories_per_second"], 2)
+def test_the_speed_benchmark_gives_each_sides_rate_over_the_peers(measure, monkeypatch):
+    # Each side does its real work, on a clock that gives it a known time.
+    import stock_peer
+
+    clock, train_peer, peer_scorer = [0.0], stock_peer.train, stock_peer.scorer
+
+    def taking(seconds, work):
+        def timed(*arguments):
+            clock[0] += seconds
+            return work(*arguments)
+
+        return timed
+
+    def train_ours(recipe, **run):
+        return train(recipe, **run) | {"training_seconds": 2 if recipe.frozen_fraction else 4}
+
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
+    monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
+    monkeypatch.setattr("hf_diffnet.training.run.train", train_ours)
+    monkeypatch.setattr(stock_peer, "train", lambda *run: train_peer(*run) and 8)
+    monkeypatch.setattr(stock_peer, "scorer", lambda folder: taking(2, peer_scorer(folder)))
+    monkeypatch.setattr(System, "score", taking(0.25, System.score))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    found = measure("speed.py", "--data", "sample:train", "--steps", 2, "--stories", 8, "--rounds", 1)
+    assert (found["training_rows"], found["scored_rows"]) == (32, 8)
+    for task, expected in {
+        "training": {"peer": (4, 1), "ours": (16, 4), "ours, nothing frozen": (8, 2)},
+        "scoring": {"peer": (4, 1), "ours": (32, 8)},
+        "scoring_8_endings": {"peer": (1, 1), "ours": (8, 8)},
+    }.items():
+        assert {
+            side: (found[task][side]["stories_per_second"], found[task][side]["ratio"]) for side in expected
+        } == expected

@@ -199,9 +199,18 @@ def test_pmi_reuses_the_lstm_of_lm(reproduce, tmp_path):
     assert "corpus: sample:train, 120 stories" in scores.with_name("README.md").read_text()
 
 
-def test_a_search_gives_each_epochs_held_out_accuracy(tiny):
-    found = cross_validate(tiny.recipe("bilstm", epochs=2), TRAIN[:30], 2)
-    assert found["n"] == 30 and [round(30 * value, 2) % 1 for value in found["accuracy_by_epoch"]] == [0, 0]
+def test_a_search_gives_each_epochs_held_out_accuracy(tiny, tmp_path):
+    # This recipe's rate doesn't depend on the number of epochs, so a run of one is the start of a run of two.
+    recipe, rows = tiny.recipe("bilstm", epochs=2, learning_rate=0.05, batch_size=4), TRAIN[:31]
+    first, second = ([rows[at] for at in sorted(fold)] for fold in folds(rows, 2, recipe.split_seed))
+
+    def right(kept, held, epochs):
+        train(recipe, train=kept, output_dir=tmp_path, overwrite=True, epochs=epochs, validation_fraction=0)
+        return evaluate_model(tmp_path, held)["accuracy"] * len(held)
+
+    expected = [(right(first, second, epochs) + right(second, first, epochs)) / 31 for epochs in (1, 2)]
+    assert expected[0] != expected[1]
+    assert cross_validate(recipe, rows, 2)["accuracy_by_epoch"] == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_search_also_gives_the_accuracy_after_a_first_stage_alone(tiny, tmp_path):

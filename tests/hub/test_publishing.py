@@ -1,3 +1,4 @@
+import ast
 import json
 import os
 import re
@@ -5,13 +6,11 @@ import shlex
 import shutil
 import subprocess
 import sys
-import threading
 
-import huggingface_hub
 import numpy as np
 import pytest
 import transformers
-from fake_hub import READ_TOKEN, TOKEN, FakeHub
+from fake_hub import READ_TOKEN
 from huggingface_hub import ModelCard
 from tiny_models import KINDS, ROWS, TRAIN, same_weights
 
@@ -19,17 +18,7 @@ from hf_diffnet import load_model, train
 from hf_diffnet.data.writing import write_rows
 from hf_diffnet.hub.card import MODEL_ID
 
-
-@pytest.fixture
-def hub(monkeypatch):
-    server = FakeHub()
-    threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
-    monkeypatch.setenv("HF_TOKEN", TOKEN)
-    monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", server.url)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", True)
-    yield server
-    server.shutdown()
-    server.server_close()
+CARD_ROW = {"story": "It rained all night.", "endings": ["The road was wet.", "The road was dry."]}
 
 
 def in_fresh_process(hub, home, code):
@@ -115,7 +104,9 @@ def test_private_never_uploads_to_a_public_repository(tiny, hub, cli):
 def test_a_card_has_a_usage_example_that_runs_and_no_local_path(tiny, kind, capsys):
     text = (tiny.trained(kind) / "README.md").read_text()
     exec(usage_example(text).replace(MODEL_ID, str(tiny.trained(kind))), {})
-    assert "0." in capsys.readouterr().out
+    printed = ast.literal_eval(capsys.readouterr().out.splitlines()[-1])
+    (expected,) = load_model(tiny.trained(kind)).score(CARD_ROW)
+    assert (printed["scores"] if "pipeline" in usage_example(text) else printed[0]) == pytest.approx(expected, abs=1e-5)
     assert str(tiny.root) not in text and "cui2020" in text and "schwartz2017" in text and "odel-written" in text
 
 

@@ -5,6 +5,7 @@ filled by a formula, so no weights are committed, and the scores that they gave 
 run this file with the new format's number.
 """
 
+import copy
 import json
 import sys
 import tempfile
@@ -15,10 +16,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 from tiny_models import KINDS, ROWS, Tiny, need_tagger
+from training_steps import before_steps, failing_at
 
 from hf_diffnet import export_model, load_examples, load_model, load_recipe, train
 from hf_diffnet.data.overlap import count_seen
-from hf_diffnet.training.loop import Loop
+from hf_diffnet.training.loop import optimizer_state
 
 STORED = Path(__file__).parent / "stored"
 TRAIN = [{"id": str(n), "story": [f"He ran {n}."], "endings": ["He won.", "No, he sat."], "label": 0} for n in range(8)]
@@ -88,13 +90,24 @@ def resumable(start, folder):
     )
 
 
-def test_a_stored_checkpoint_resumes(tmp_path):
+def test_a_stored_checkpoint_resumes_from_its_step_with_its_weights_and_its_optimiser(tmp_path):
+    found = {}
+
+    def look(loop, _):
+        parts = {"weights": loop.weights, "best": loop.best, "optimizer": optimizer_state(loop.optimizer, loop.weights)}
+        found[loop.progress.step] = copy.deepcopy(parts)
+
     for number, (model, checkpoint) in enumerate(zip(pinned("transformer"), pinned("checkpoint"), strict=True)):
-        scores = resumable(
-            rebuild(model["files"], tmp_path / f"start-{number}"), rebuild(checkpoint, tmp_path / str(number))
-        )
-        stored = checkpoint["checkpoints/step-0000000005/state.json"]["progress"]
-        assert scores["steps"] == 8 and scores["history"][0] == stored["history"][0]
+        start, folder = rebuild(model["files"], tmp_path / f"start-{number}"), tmp_path / str(number)
+        found.clear()
+        with before_steps(look):
+            scores = resumable(start, rebuild(checkpoint, folder))
+        assert list(found) == [5, 6, 7]
+        stored = {Path(name).stem: contents for name, contents in checkpoint.items()}
+        for part, tensors in found[5].items():
+            expected = {key: fill(key, *form).tolist() for key, form in stored[part].items()}
+            assert {key: tensor.tolist() for key, tensor in tensors.items()} == expected, part
+        assert scores["history"][0] == stored["state"]["progress"]["history"][0]
 
 
 def pin(root):
@@ -120,9 +133,7 @@ def pin(root):
     export_model(root / "saved/transformer", root / "onnx")
     inputs = [entry.name for entry in load_model(root / "onnx").session.get_inputs()]
     formats["onnx"] = {"files": list(describe(root / "onnx", root)), "inputs": inputs}
-    step = Loop._step
-    Loop._step = lambda loop, batch: sys.exit() if loop.progress.step == 5 else step(loop, batch)
-    with pytest.raises(SystemExit):
+    with failing_at(5), pytest.raises(KeyboardInterrupt):
         resumable(root / "rebuilt/transformer", root / "run")
     return formats | {"checkpoint": {k: v for k, v in describe(root / "run", root).items() if "step-0000000005" in k}}
 

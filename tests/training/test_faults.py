@@ -4,45 +4,17 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import pytest
 from tiny_models import ROWS, TRAIN, same_weights
+from training_steps import failing_at, signalled_at
 
 from hf_diffnet import DiffNetError, load_model, train
 from hf_diffnet.data.writing import write_rows
 from hf_diffnet.hub import folder as folders
 from hf_diffnet.training import checkpoints
-from hf_diffnet.training.loop import Loop
 
-# Sends the process a signal at the start of a step.
-SIGNALLED = """
-import os, sys
-from hf_diffnet.cli.main import main
-from hf_diffnet.training.loop import Loop
-step = Loop._step
-def interrupted(loop, batch):
-    if loop.progress.step == 11:
-        os.kill(os.getpid(), int(sys.argv[1]))
-    step(loop, batch)
-Loop._step = interrupted
-sys.exit(main(sys.argv[2:]))
-"""
 LONG = ("--epochs", "3", "--set", "checkpoint_steps=2", "--set", "patience=3")
-
-
-@contextmanager
-def failing_at(step, error=KeyboardInterrupt):
-    real = Loop._step
-
-    def fail(loop, batch):
-        if loop.progress.step == step:
-            raise error
-        real(loop, batch)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Loop, "_step", fail)
-        yield
 
 
 def disk_full(*_, **__):
@@ -52,7 +24,7 @@ def disk_full(*_, **__):
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143)])
 def test_resuming_after_a_kill_in_mid_epoch_reaches_the_same_weights(tiny, tmp_path, cli, number, status):
     words = ["train", *tiny.options(tmp_path / "broken", *LONG)]
-    done = subprocess.run([sys.executable, "-c", SIGNALLED, str(int(number)), *words], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, *signalled_at(11, number), *words], capture_output=True, text=True)
     assert done.returncode == status and "Traceback" not in done.stderr
     assert sorted(os.listdir(tmp_path / "broken/checkpoints")) == ["step-0000000008", "step-0000000010"]
     assert "--resume" in cli(*words)[2]

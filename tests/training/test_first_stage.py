@@ -4,8 +4,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from test_faults import failing_at
 from tiny_models import ENDINGS, STORIES, TEST, TRAIN, same_weights
+from training_steps import before_steps, failing_at
 
 from hf_diffnet import DiffNetError, ReadOptions, load_model, load_recipe, train
 from hf_diffnet.data.overlap import count_seen
@@ -16,7 +16,6 @@ from hf_diffnet.reproduction.tables import ROWS
 from hf_diffnet.systems.diffnet import DiffNetSystem
 from hf_diffnet.training.first_stage import corpus_examples
 from hf_diffnet.training.inputs import read_splits
-from hf_diffnet.training.loop import Loop
 from hf_diffnet.training.wrong_endings import find_names, with_wrong_endings
 
 LABELLED, UNLABELLED = TRAIN[:40], TRAIN[40:]
@@ -87,8 +86,8 @@ def test_the_first_stage_changes_the_model_and_is_on_its_record_and_card(staged,
     assert "corpus" not in train(train=TEST, start_from=tmp_path / "staged", output_dir=tmp_path / "further")
 
 
-def test_the_student_gets_the_teachers_answer_to_each_story_and_its_record(tiny, staged, tmp_path, monkeypatch):
-    teacher, step, taught = load_model(tiny.trained()), Loop._step, []
+def test_the_student_gets_the_teachers_answer_to_each_story_and_its_record(tiny, staged, tmp_path):
+    teacher, taught = load_model(tiny.trained()), []
 
     def watch(loop, batch):
         inputs = loop.task.collate(batch)
@@ -96,10 +95,9 @@ def test_the_student_gets_the_teachers_answer_to_each_story_and_its_record(tiny,
         if loop.stage:
             taught.append(inputs.pop("teacher_scores"))
             torch.testing.assert_close(taught[-1], teacher.model(**inputs).logits.softmax(1))
-        step(loop, batch)
 
-    monkeypatch.setattr(Loop, "_step", watch)
-    scores = train(staged, train=TEST, output_dir=tmp_path / "student", teacher=tiny.trained())
+    with before_steps(watch):
+        scores = train(staged, train=TEST, output_dir=tmp_path / "student", teacher=tiny.trained())
     assert 0 < scores["corpus"]["teacher_accuracy"] == torch.cat(taught).argmax(1).eq(0).sum() / 64 < 1
     assert "a teacher, trained-transformer." in (tmp_path / "student/README.md").read_text()
     assert count_seen(TRAIN, load_model(tmp_path / "student").trained_on) == len(TRAIN)
@@ -121,21 +119,20 @@ def test_the_loss_on_a_teachers_scores_is_their_cross_entropy(tiny):
 def test_a_run_stopped_in_any_stage_resumes_to_the_same_weights(staged, teacher_recipe, tmp_path, monkeypatch, stage):
     run = {"train": LABELLED, "teacher": teacher_recipe}
     train(staged, output_dir=tmp_path / "whole", **run)
-    steps, step = [], Loop._step
+    steps = []
 
-    def stop_once(loop, batch):
+    def stop_once(loop, _):
         steps.append((loop.stage, loop.progress.step))
         if steps[-1] == (stage, 2) and steps.count(steps[-1]) == 1:
             raise KeyboardInterrupt
-        step(loop, batch)
 
-    monkeypatch.setattr(Loop, "_step", stop_once)
     monkeypatch.setattr(DiffNetSystem, "logits", lambda *_: pytest.fail("scored again"))  # the answers are cached
-    with pytest.raises(KeyboardInterrupt):
-        train(staged, output_dir=tmp_path / "broken", **run)
-    with pytest.raises(DiffNetError, match="unfinished run"):
-        train(staged, output_dir=tmp_path / "broken", **run)
-    train(staged, output_dir=tmp_path / "broken", resume=True, **run)
+    with before_steps(stop_once):
+        with pytest.raises(KeyboardInterrupt):
+            train(staged, output_dir=tmp_path / "broken", **run)
+        with pytest.raises(DiffNetError, match="unfinished run"):
+            train(staged, output_dir=tmp_path / "broken", **run)
+        train(staged, output_dir=tmp_path / "broken", resume=True, **run)
     assert len(steps) == len(set(steps)) + 1 and same_weights(tmp_path / "broken", tmp_path / "whole")
     assert not (tmp_path / "broken/checkpoints").exists()
 

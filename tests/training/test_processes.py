@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -10,19 +11,12 @@ import pytest
 import torch
 from accelerate.commands.config.config_args import load_config_from_file
 from tiny_models import TEST, TRAIN, same_weights, weights_of
+from training_steps import signalled_at
 
 from hf_diffnet import load_model
 from hf_diffnet.data.writing import write_rows
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
-KILLED = """
-import os, sys
-from hf_diffnet.cli.main import main
-from hf_diffnet.training.loop import Loop
-step = Loop._step
-Loop._step = lambda loop, batch: os.kill(os.getpid(), 9) if loop.progress.step == 7 else step(loop, batch)
-main(["train", *sys.argv[1:]])
-"""
 
 
 def free_port():
@@ -79,8 +73,7 @@ def test_two_machines_match_one_process_and_score_each_row_once(tiny, options, t
 
 
 def test_two_processes_resume_to_the_weights_of_an_unbroken_run(options, tmp_path):
-    (tmp_path / "killed.py").write_text(KILLED)
-    assert launch([*TWO, tmp_path / "killed.py", *options("broken", "--batch-size", 4)])[0][2] != 0
+    assert launch([*TWO, *signalled_at(7, signal.SIGKILL), "train", *options("broken", "--batch-size", 4)])[0][2] != 0
     for name, note in (("broken", "Resuming after step 6"), ("whole", "No checkpoint")):
         ((output, error, status),) = launch([*TWO, SCRIPTS / "train.py", *options(name, "--batch-size", 4, "--resume")])
         assert status == 0 and note in error, error
