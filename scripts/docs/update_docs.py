@@ -1,14 +1,14 @@
-"""Rewrite model_cards/, the plot, and each `<!-- generated: NAME -->` block of the README and docs/, from results/.
+"""Rewrite model_cards/, the plot, and each `<!-- generated: NAME ARGUMENTS -->` block of the README and docs/.
 
-`--check` only compares.
+NAME is a function in the `BLOCKS` of any module in this folder.
 """
 
+import argparse
 import re
 import sys
-from typing import Any
+from importlib import import_module
+from pathlib import Path
 
-import accuracy_tables
-import speed_tables
 from plot_recipes import plot
 from result_files import ROOT, minutes, records
 
@@ -40,7 +40,8 @@ def card(name: str, run: RunRecord) -> str:
 
 
 def regenerate(text: str) -> str:
-    makers: dict[str, Any] = {f.__name__: f for f in (*accuracy_tables.BLOCKS, *speed_tables.BLOCKS)}
+    modules = [import_module(path.stem) for path in Path(__file__).parent.glob("*.py")]
+    makers = {maker.__name__: maker for module in modules for maker in getattr(module, "BLOCKS", ())}
 
     def block(found: re.Match[str]) -> str:
         name, *arguments = found[2].split()
@@ -50,12 +51,18 @@ def regenerate(text: str) -> str:
 
 
 if __name__ == "__main__":
-    pages = {page: regenerate(page.read_text("utf-8")) for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
-    for name in recipe_names():
-        pages |= {ROOT / f"model_cards/{name}.md": card(name, run) for run in records("recipes", name)[:1]}
-    pages[ROOT / "docs/images/recipes.svg"] = accuracy_against_time()
-    for page, new in pages.items():
-        if not page.exists() or new != page.read_text("utf-8"):
-            if "--check" in sys.argv:
-                sys.exit(f"{page.name} is behind results/. Run `make docs`.")
-            write_text(page, new)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pages", nargs="*", type=Path, help="only these pages")
+    parser.add_argument("--check", action="store_true", help="only compare")
+    options = parser.parse_args()
+    chosen = options.pages or [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pages = {page: regenerate(page.read_text("utf-8")) for page in chosen}
+    if not options.pages:
+        for name in recipe_names():
+            pages |= {ROOT / f"model_cards/{name}.md": card(name, run) for run in records("recipes", name)[:1]}
+        pages[ROOT / "docs/images/recipes.svg"] = accuracy_against_time()
+    stale = [page for page, new in pages.items() if not page.exists() or new != page.read_text("utf-8")]
+    if stale and options.check:
+        sys.exit(f"Behind results/ or the docstrings: {', '.join(page.name for page in stale)}. Run `make docs`.")
+    for page in stale:
+        write_text(page, pages[page])
