@@ -14,6 +14,18 @@ setup(
     description="Pick the right ending of a story: Diff-Net and the UW style system for Hugging Face",
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
+    author="The hf-diffnet contributors",
+    license="Apache-2.0",
+    license_files=["LICENSE"],
+    keywords=["story cloze", "multiple choice", "commonsense reasoning", "annotation artifacts", "transformers"],
+    classifiers=[
+        "Development Status :: 4 - Beta",
+        "Intended Audience :: Science/Research",
+        "Operating System :: POSIX :: Linux",
+        "Programming Language :: Python :: 3.11",
+        "Topic :: Scientific/Engineering :: Artificial Intelligence",
+        "Typing :: Typed",
+    ],
     python_requires=">=3.11",
     packages=find_packages(include=["hf_diffnet", "hf_diffnet.*"]),
     package_data={
