@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEMO := out/demo
+OLD_TRANSFORMERS ?= 5.3.0
 
-.PHONY: install demo test lint docs check-install check-xla
+.PHONY: install demo test test-quick lint docs api-docs check-install check-old-transformers check-xla
 
 install: .venv/installed
 
@@ -27,13 +28,25 @@ lint: install
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
-# Rewrites the tables, the plot and the model cards from results/.
+test-quick: install
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
+
+# Rewrites the tables, the plot and the model cards from results/, and the API reference from the docstrings.
 docs: install
 	$(BIN)/python scripts/docs/update_docs.py
+
+api-docs: install
+	$(BIN)/python scripts/docs/update_docs.py docs/api.md
 
 # Installs a wheel, a source archive and a git URL of the last commit, each into a fresh environment, and uses them.
 check-install: install
 	$(BIN)/python tests/check_install.py
+
+# Loads saved models on an older transformers, which gets a folder of its own, without this package.
+check-old-transformers: install
+	test -d .venv-transformers-$(OLD_TRANSFORMERS) || \
+		$(BIN)/pip install --target .venv-transformers-$(OLD_TRANSFORMERS) transformers==$(OLD_TRANSFORMERS)
+	$(BIN)/python tests/check_old_transformers.py .venv-transformers-$(OLD_TRANSFORMERS)
 
 # Tries the TPU path on torch_xla's CPU device. That needs an older torch, so it has an environment of its own.
 check-xla:

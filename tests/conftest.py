@@ -12,6 +12,26 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+# Slow, like the tests that carry the mark themselves.
+SLOW = {
+    "test_rows_without_a_cue_seldom_raise_an_alarm",
+    "test_the_hard_rows_lose_the_cue_and_are_not_biased_the_other_way",
+    "test_a_page_fits_a_phone_and_shows_markup_as_text",
+    "test_a_small_file_that_unpacks_past_a_limit_is_refused_within_two_gigabytes",
+    "test_any_bytes_give_examples_or_our_own_error",
+    "test_any_examples_that_we_write_read_back",
+    "test_a_saved_folder_works_without_the_package_and_a_transformer_without_nltk",
+    "test_importing_the_package_registers_it_in_either_order",
+    "test_the_stock_trainer_trains_the_model",
+    "test_order_padding_and_other_rows_change_no_score",
+    "test_a_batch_scored_by_convolutions_has_the_scores_of_its_rows_alone",
+}
+
+
+def pytest_itemcollected(item):
+    if item.originalname in SLOW or item.get_closest_marker("real_data") or item.get_closest_marker("hub_model"):
+        item.add_marker(pytest.mark.slow)
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("real_data") and not os.environ.get("HF_DIFFNET_DATA"):

@@ -81,6 +81,7 @@ def test_a_system_that_counts_its_cuts_in_the_attribute_is_reported():
         assert evaluate_model(Cutting(), TEST)["rows_cut"] == 3
 
 
+@pytest.mark.slow
 def test_a_model_in_the_middle_of_training_is_scored_as_its_folder_and_left_training(tiny):
     need_tagger()
     model = DiffNetForStoryCloze.from_pretrained(tiny.trained()).train()
@@ -97,6 +98,7 @@ def test_a_model_in_the_middle_of_training_is_scored_as_its_folder_and_left_trai
         load_model(torch.nn.Linear(1, 1))
 
 
+@pytest.mark.slow
 def test_a_type_checker_sees_the_type_of_every_export(tmp_path):
     lines = [f"from hf_diffnet import {name}\nreveal_type({name})" for name in hf_diffnet.__all__]
     (tmp_path / "user.py").write_text("\n".join([*lines, "from hf_diffnet import misspelt"]))

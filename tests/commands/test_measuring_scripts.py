@@ -36,6 +36,7 @@ def measure(tiny, run_script):
     return lambda script, *words: run_script(script, "fast", *words, *(f"--set={value}" for value in settings))
 
 
+@pytest.mark.slow
 def test_an_int8_export_is_compared_with_its_original(run_script, tiny, tmp_path):
     found = run_script("int8_accuracy.py", tiny.trained(), "--data", "sample:test")
     export_model(tiny.trained(), tmp_path / "int8", int8=True)
@@ -81,6 +82,7 @@ def test_the_peer_learns_the_recipes_rows_and_is_scored_in_the_tests_order(measu
     assert right_probabilities(found).tolist() == pytest.approx(expected, abs=0.0011)
 
 
+@pytest.mark.slow
 def test_the_speed_benchmark_gives_each_sides_rate_over_the_peers(measure, monkeypatch):
     # Each side does its real work, on a clock that gives it a known time.
     import stock_peer

@@ -42,6 +42,7 @@ def test_every_row_names_a_recipe_and_keys_that_exist():
     assert {recipe_of(row, 3, {}).seed for row in ROWS.values()} == {3}
 
 
+@pytest.mark.slow
 def test_the_table_holds_the_models_mean_and_spread_and_finished_runs_are_skipped(reproduce, tmp_path):
     (full, ablated), error = reproduce("ablations", "--rows", "bilstm", "tanh", "--seeds", 3, "--json")
     assert "0 of 6 runs are finished" in error and " min more" in error
@@ -67,6 +68,7 @@ def test_the_table_holds_the_models_mean_and_spread_and_finished_runs_are_skippe
     assert "0 of 3 runs" in error and "not run" in table
 
 
+@pytest.mark.slow
 def test_v15_is_cross_validated_and_gets_a_submission(reproduce, tmp_path):
     (row,), _ = reproduce("v1.5", "--rows", "bilstm", "--seeds", 1, "--json")
     (record,) = (json.loads(path.read_text()) for path in (tmp_path / "out/runs").rglob("*.json"))
@@ -79,6 +81,7 @@ def test_v15_is_cross_validated_and_gets_a_submission(reproduce, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "models", "label"), [([], 1, "not retrained"), (["--retrain-probes"], 9, "retrains")]
 )
+@pytest.mark.slow
 def test_probes_say_whether_they_retrain(reproduce, tmp_path, flags, models, label):
     table, _ = reproduce("probes", "--rows", "bilstm", "--seeds", 1, *flags)
     assert label in table and "no story" in table and "75.9" in table and "not run" not in table
@@ -94,6 +97,7 @@ def test_a_probe_is_compared_with_the_same_seed_on_the_whole_story():
     assert (whole["mean"], probed["mean"], probed["comparison"]["difference"]) == (0.375, 0.5, -0.25)
 
 
+@pytest.mark.slow
 def test_probes_on_the_first_stories_are_compared_on_those_and_do_not_stand_for_all(reproduce, tmp_path):
     words = ["probes", "--rows", "bilstm", "--seeds", 1, "--json"]
     (whole, first, *probes), _ = reproduce(*words, "--probe-stories", 12)
@@ -158,6 +162,7 @@ def test_a_runs_name_is_the_one_that_earlier_releases_gave_its_model(tmp_path, m
     assert run_name(Runner(tmp_path, {}, None).identity(run_of("overall", "bert-large", 0))) == "seed-0-93fa4415"
 
 
+@pytest.mark.slow
 def test_two_jobs_give_the_table_of_one(reproduce, tmp_path):
     words = ["ablations", "--rows", "bilstm", "tanh", "--seeds", 2, "--json"]
     together, error = reproduce(*words, "--jobs", 2)
@@ -213,6 +218,7 @@ def test_a_search_gives_each_epochs_held_out_accuracy(tiny, tmp_path):
     assert cross_validate(recipe, rows, 2)["accuracy_by_epoch"] == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_search_also_gives_the_accuracy_after_a_first_stage_alone(tiny, tmp_path):
     recipe = tiny.recipe("transformer", corpus="sample:test", corpus_stories=8)
     first, second = ([TRAIN[at] for at in sorted(fold)] for fold in folds(TRAIN[:16], 2, recipe.split_seed))

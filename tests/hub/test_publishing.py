@@ -40,6 +40,7 @@ def usage_example(card):
     return re.search(r"```python\n(.*?)```", card, re.DOTALL)[1]
 
 
+@pytest.mark.slow
 def test_each_way_of_pushing_makes_one_commit_that_loads_by_id(tiny, hub, cli, tmp_path):
     folder = shutil.copytree(tiny.trained("bilstm"), tmp_path / "bilstm")
     (folder / "secret.csv").write_text("the user's own")
@@ -101,6 +102,7 @@ def test_private_never_uploads_to_a_public_repository(tiny, hub, cli):
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "onnx"])
+@pytest.mark.slow
 def test_a_card_has_a_usage_example_that_runs_and_no_local_path(tiny, kind, capsys):
     text = (tiny.trained(kind) / "README.md").read_text()
     exec(usage_example(text).replace(MODEL_ID, str(tiny.trained(kind))), {})

@@ -22,6 +22,7 @@ def disk_full(*_, **__):
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143)])
+@pytest.mark.slow
 def test_resuming_after_a_kill_in_mid_epoch_reaches_the_same_weights(tiny, tmp_path, cli, number, status):
     words = ["train", *tiny.options(tmp_path / "broken", *LONG)]
     done = subprocess.run([sys.executable, *signalled_at(11, number), *words], capture_output=True, text=True)
@@ -36,6 +37,7 @@ def test_resuming_after_a_kill_in_mid_epoch_reaches_the_same_weights(tiny, tmp_p
 
 
 @pytest.mark.parametrize("kind", ["bilstm", "lm"])
+@pytest.mark.slow
 def test_the_other_networks_resume_to_the_same_scores(tiny, tmp_path, kind):
     recipe = tiny.recipe(kind, epochs=2, checkpoint_steps=3)
     with failing_at(7), pytest.raises(KeyboardInterrupt):
@@ -46,6 +48,7 @@ def test_the_other_networks_resume_to_the_same_scores(tiny, tmp_path, kind):
 
 
 @pytest.mark.parametrize("key", ["vectors", "corpus", "encoder", "teacher", "start_from"])
+@pytest.mark.slow
 def test_a_finished_run_does_not_stand_for_one_whose_input_changed_under_the_same_name(tiny, tmp_path, key):
     place, kind = tmp_path / "input", {"vectors": "bilstm", "corpus": "lm"}.get(key, "transformer")
     if key == "corpus":
@@ -90,6 +93,7 @@ def test_resuming_with_edited_data_or_settings_is_refused(tiny, tmp_path):
         train(recipe, train=data, output_dir=tmp_path / "run", resume=True)
 
 
+@pytest.mark.slow
 def test_a_model_is_replaced_only_with_overwrite_and_survives_ctrl_c(tiny, tmp_path, cli):
     folder = shutil.copytree(tiny.trained("bilstm"), tmp_path / "model")
     (folder / "notes.txt").write_text("mine")
@@ -110,6 +114,7 @@ def test_a_users_readme_is_not_replaced_in_silence(tiny, tmp_path, cli):
     assert (tmp_path / "README.md").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_checkpoint_and_the_old_model(tiny, tmp_path, monkeypatch):
     folder = shutil.copytree(tiny.trained("bilstm"), tmp_path / "model")
     run = {"train": "sample:train", "output_dir": folder, "checkpoint_steps": 2}

@@ -55,6 +55,7 @@ def test_a_word_that_only_opens_sentences_with_its_capital_is_no_name():
 
 
 @given(st.lists(st.lists(st.text("aAb 雨.'", max_size=6), min_size=2, max_size=3), min_size=1, max_size=6))
+@pytest.mark.slow
 def test_any_stories_keep_their_own_ending_beside_a_different_one(texts):
     corpus = [{"id": str(n), "story": story} for n, story in enumerate(texts)]
     for example in with_wrong_endings(corpus, 4):
@@ -75,6 +76,7 @@ def test_no_story_of_a_labelled_or_an_official_test_split_is_used_or_lends_its_e
     assert (details["in_labelled_splits"], details["checked_against"]) == (30, ["v1.0:test"])
 
 
+@pytest.mark.slow
 def test_the_first_stage_changes_the_model_and_is_on_its_record_and_card(staged, tmp_path):
     scores = train(staged, train=LABELLED, output_dir=tmp_path / "staged")
     train(staged, train=LABELLED, output_dir=tmp_path / "plain", corpus_stories=0)
@@ -86,6 +88,7 @@ def test_the_first_stage_changes_the_model_and_is_on_its_record_and_card(staged,
     assert "corpus" not in train(train=TEST, start_from=tmp_path / "staged", output_dir=tmp_path / "further")
 
 
+@pytest.mark.slow
 def test_the_student_gets_the_teachers_answer_to_each_story_and_its_record(tiny, staged, tmp_path):
     teacher, taught = load_model(tiny.trained()), []
 
@@ -116,6 +119,7 @@ def test_the_loss_on_a_teachers_scores_is_their_cross_entropy(tiny):
 
 
 @pytest.mark.parametrize("stage", ["teacher", "corpus", ""])
+@pytest.mark.slow
 def test_a_run_stopped_in_any_stage_resumes_to_the_same_weights(staged, teacher_recipe, tmp_path, monkeypatch, stage):
     run = {"train": LABELLED, "teacher": teacher_recipe}
     train(staged, output_dir=tmp_path / "whole", **run)
@@ -137,6 +141,7 @@ def test_a_run_stopped_in_any_stage_resumes_to_the_same_weights(staged, teacher_
     assert not (tmp_path / "broken/checkpoints").exists()
 
 
+@pytest.mark.slow
 def test_resuming_with_a_teacher_that_the_run_did_not_have_is_refused(staged, teacher_recipe, tmp_path):
     with failing_at(2), pytest.raises(KeyboardInterrupt):
         train(staged, train=LABELLED, output_dir=tmp_path / "run")
@@ -144,6 +149,7 @@ def test_resuming_with_a_teacher_that_the_run_did_not_have_is_refused(staged, te
         train(staged, train=LABELLED, output_dir=tmp_path / "run", resume=True, teacher=teacher_recipe)
 
 
+@pytest.mark.slow
 def test_every_stage_trains_in_the_precision_asked_for(staged, tmp_path, monkeypatch):
     from hf_diffnet.modeling.transformer_diffnet import TransformerEncoder
 
@@ -164,6 +170,7 @@ def test_every_stage_trains_in_the_precision_asked_for(staged, tmp_path, monkeyp
         ({"corpus": "sample:test"}, "Of its 40 stories, 40 are in a labelled split"),
     ],
 )
+@pytest.mark.slow
 def test_a_first_stage_that_cannot_work_is_refused(staged, tmp_path, changes, message):
     with pytest.raises(DiffNetError, match=message):
         train(staged, train=TEST, output_dir=tmp_path / "run", **changes)

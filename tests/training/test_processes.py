@@ -51,6 +51,7 @@ def options(tiny, tmp_path):
 
 
 @pytest.mark.parametrize("stages", [False, True])
+@pytest.mark.slow
 def test_two_machines_match_one_process_and_score_each_row_once(tiny, options, tmp_path, cli, stages):
     settings = ["--set", "dropout=0", "--set", "head_dropout=0"]
     write_rows(tmp_path / "corpus.jsonl", TRAIN[60:])
@@ -72,6 +73,7 @@ def test_two_machines_match_one_process_and_score_each_row_once(tiny, options, t
     np.testing.assert_allclose(*(load_model(tmp_path / name).score(TEST) for name in ("one", "rank-0")), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_two_processes_resume_to_the_weights_of_an_unbroken_run(options, tmp_path):
     assert launch([*TWO, *signalled_at(7, signal.SIGKILL), "train", *options("broken", "--batch-size", 4)])[0][2] != 0
     for name, note in (("broken", "Resuming after step 6"), ("whole", "No checkpoint")):

@@ -19,6 +19,7 @@ VECTORS = b"the 1 2\n. . . 3 4\nat name@x.com 5 6\nParis 7 8\nowl 9 10\nelk 11 1
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "onnx"])
+@pytest.mark.slow
 def test_every_system_reloads_to_the_accuracy_that_training_reported(tiny, kind):
     from hf_diffnet.hub.folder import read_json
 
@@ -90,6 +91,7 @@ def test_faulty_vectors_are_refused(tmp_path, data, message):
         vectors.read_vectors(tmp_path / "vectors", {"the"}, 10, False)
 
 
+@pytest.mark.slow
 def test_frozen_bert_features_are_the_mean_state_and_are_computed_once(tiny, tmp_path, monkeypatch):
     system = load_model(tiny.trained("bilstm-bert"))
     pair = system.processor.tokenizer("He won.", "He ran.", return_token_type_ids=True, return_tensors="pt")
@@ -133,6 +135,7 @@ def test_a_majority_beats_a_confident_minority_and_a_tie_goes_to_the_mean():
     assert vote([[0.51, 0.49], [0.1, 0.9]]).argmax() == 1
 
 
+@pytest.mark.slow
 def test_several_models_of_any_kind_vote(tiny):
     folders = [tiny.trained(kind) for kind in ("transformer", "bilstm", "pmi")]
     votes = sum(np.argmax(load_model(folder).score(TEST), 1) for folder in folders)
@@ -143,6 +146,7 @@ def test_several_models_of_any_kind_vote(tiny):
     ("kind", "family", "layout"),
     [("transformer", "bert", "ending-story"), ("transformer", "roberta", "shared"), ("bilstm-bert", "bert", None)],
 )
+@pytest.mark.slow
 def test_an_export_scores_any_shape_as_the_original_does(tiny, tmp_path, kind, family, layout):
     recipe = tiny.recipe(kind, encoder=tiny.encoder(family), max_steps=1, **({"layout": layout} if layout else {}))
     train(recipe, train=TRAIN[:20], output_dir=tmp_path / "model")
@@ -154,6 +158,7 @@ def test_an_export_scores_any_shape_as_the_original_does(tiny, tmp_path, kind, f
         assert exported == pytest.approx(original, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_int8_is_close_and_an_export_that_is_not_is_discarded(tiny, tmp_path, monkeypatch):
     check = export_model(tiny.trained(), tmp_path / "good", int8=True)
     assert 1e-5 < check["mean_difference"] < 0.05

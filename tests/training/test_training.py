@@ -23,6 +23,7 @@ def planted(rows):
 
 
 @pytest.mark.parametrize("kind", ["transformer", "bilstm"])
+@pytest.mark.slow
 def test_training_learns_a_planted_word(tiny, tmp_path, kind):
     recipe = tiny.recipe(kind, epochs=8, patience=8, learning_rate=0.02, batch_size=8, epoch_decay=1)
     if kind == "transformer":  # its random embeddings say too little to stay frozen
@@ -30,6 +31,7 @@ def test_training_learns_a_planted_word(tiny, tmp_path, kind):
     assert train(recipe, train=planted(TRAIN), test=planted(TEST), output_dir=tmp_path)["test"]["accuracy"] >= 0.9
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_model_and_another_does_not(tiny, tmp_path):
     for seed in (0, 1):
         train(tiny.recipe("transformer", seed=seed), train="sample:train", output_dir=tmp_path / str(seed))
@@ -43,6 +45,7 @@ def test_the_stored_recipe_rebuilds_the_model(tiny, tmp_path):
 
 @pytest.mark.parametrize("family", ["bert", "deberta-v2"])
 @pytest.mark.parametrize("changes", [{"batch_size": 4, "gradient_accumulation": 4}, {"gradient_checkpointing": True}])
+@pytest.mark.slow
 def test_accumulation_and_checkpointing_change_no_score(tiny, tmp_path, family, changes):
     recipe = tiny.recipe("transformer", encoder=tiny.encoder(family), dropout=0, head_dropout=0)
     for name, own in (("plain", {}), ("changed", changes)):
@@ -51,6 +54,7 @@ def test_accumulation_and_checkpointing_change_no_score(tiny, tmp_path, family, 
     torch.testing.assert_close(changed, plain, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_best_epoch_is_kept_and_training_stops_early(tiny, tmp_path, monkeypatch):
     recipe = tiny.recipe("transformer", schedule="exponential", warmup=0)
     accuracies = iter([0.5, 0.9, 0.6, 0.7, 1.0])
@@ -114,6 +118,7 @@ def test_auto_precision_follows_the_processor(monkeypatch, has_bf16, expected):
     assert devices.choose_precision("auto", torch.device("cpu")) == expected
 
 
+@pytest.mark.slow
 def test_tensorboard_gets_the_loss_of_every_step(tiny, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -182,6 +187,7 @@ def test_gradient_checkpointing_computes_each_trained_layer_twice(tiny, family):
     assert calls == [0, 1, 1]
 
 
+@pytest.mark.slow
 def test_from_with_another_recipe_keeps_the_models_encoder_and_layout(tiny, tmp_path):
     recipe = train("bert-large", train=TEST, start_from=tiny.trained(), output_dir=tmp_path, max_steps=1)["recipe"]
     assert (recipe["encoder"], recipe["layout"], recipe["batch_size"]) == ("deberta-v2-nli", "shared", 8)
