@@ -31,9 +31,10 @@ def recipes(*names: str) -> str:
 def costs(*names: str) -> str:
     def line(name: str, runs: list[RunRecord]) -> list[str]:
         times = [f"{minutes(name, key):.1f}" for key in ("seconds", "scoring_seconds")]
-        return [f"`{name}`", *times, f"{mean(run['test']['calibration_error'] for run in runs):.1%}"]
+        error = mean(run["test"]["calibration_error"] for run in runs)
+        return [f"`{name}`", *times, f"{runs[0]['peak_memory_gb']:.1f}", f"{error:.1%}"]
 
-    header = ["Recipe", "Minutes to train", "Minutes to score test", "Calibration error"]
+    header = ["Recipe", "Minutes to train", "Minutes to score test", "Peak GB", "Calibration error"]
     return table(header, [line(name, records("recipes", name)) for name in names])
 
 
@@ -65,16 +66,6 @@ def search(recipe: str) -> str:
     return table(header, lines)
 
 
-def trained(*names: str) -> str:
-    lines = []
-    for name in names:
-        run = read(f"train/{name}.json")
-        lines.append(
-            [f"`{run['recipe']['name']}`", run["steps"], interval(run["test"]), f"{run['peak_memory_gb']:.1f}"]
-        )
-    return table(["Recipe", "Steps", "Accuracy, % (95% interval)", "Peak memory, GB"], lines)
-
-
 def few_labels(name: str) -> str:
     found = read(f"few-labels/{name}.json")
     cells = {0: [f"{100 * found['untrained']:.1f}", ""]}
@@ -91,4 +82,4 @@ def languages(name: str) -> str:
     return table(["Language", "Stories", "Accuracy, % (95% interval)"], lines)
 
 
-BLOCKS = (published, recipes, costs, in_bf16, search, trained, few_labels, languages)
+BLOCKS = (published, recipes, costs, in_bf16, search, few_labels, languages)

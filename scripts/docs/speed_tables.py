@@ -13,25 +13,31 @@ def processor(hardware: dict[str, Any]) -> str:
     return f"{hardware['cpu']} {'with' if hardware['cpu_bf16'] else 'without'} bf16"
 
 
-def speed(name: str, *tasks: str) -> str:
-    found, lines = read(f"speed/{name}.json"), []
-    for key in tasks or TASKS:
-        for side, figures in found[key].items():
-            memory = f"{figures['peak_memory_gb']:.1f}" if "peak_memory_gb" in figures else ""
-            accuracy = f"{100 * figures['accuracy']:.1f}" if "accuracy" in figures else ""
-            lines.append(
-                [TASKS[key], side, f"{figures['stories_per_second']:.2f}", f"{figures['ratio']:.2f}", memory, accuracy]
-            )
-    caption = (
-        f"`{found['recipe']['encoder']}`, trained on {found['training_rows']:,} rows of v1.0 val in batches of "
-        f"{found['recipe']['batch_size']}, in {found['recipe']['precision']}"
-        + ("" if tasks == ("training",) else f", and scored on {found['scored_rows']:,} others")
-        + f". Rounds: {found['rounds']}. Processor: {processor(found['hardware'])}."
-    )
-    if "first_compiled_pass_seconds" in found:
-        caption += f" The compiled side's first pass, not counted, took {found['first_compiled_pass_seconds']:.0f} s."
-    header = ["Task", "Side", "Stories a second", "Times the peer", "Peak GB", "Accuracy, %"]
-    return f"{caption}\n\n{table(header, lines)}"
+def speed(*runs: str) -> str:
+    """A run is a file's name, or NAME:TASK for one of its tasks alone."""
+    setups, notes = [], ""
+    cells: dict[str, dict[str, dict[str, str]]] = {task: {} for task in TASKS}
+    for name, *tasks in (run.split(":") for run in runs):
+        found = read(f"speed/{name}.json")
+        recipe, rows = found["recipe"], [found["training_rows"], "" if tasks == ["training"] else found["scored_rows"]]
+        setup = [recipe["encoder"].split("/")[-1], processor(found["hardware"]), recipe["precision"]]
+        setups.append([f"`{name}`", *setup, recipe["batch_size"], *rows, found["rounds"]])
+        for task in tasks or TASKS:
+            for side, figures in found[task].items():
+                ratio = "" if side == "peer" else f" ({figures['ratio']:.2f}×)"
+                memory = f" in {figures['peak_memory_gb']:.1f} GB" if "peak_memory_gb" in figures else ""
+                cells[task].setdefault(side, {})[f"`{name}`"] = f"{figures['stories_per_second']:.2f}{ratio}{memory}"
+        if seconds := found.get("first_compiled_pass_seconds"):
+            notes += f" The compiled side's first pass, not counted, took {seconds:.0f} s."
+    names = [setup[0] for setup in setups]
+    lines = [
+        [TASKS[task], side, *(own.get(name, "") for name in names)]
+        for task, sides in cells.items()
+        for side, own in sides.items()
+    ]
+    header = ["Run", "Encoder", "Processor", "Training in", "Batch", "Rows trained", "Rows scored", "Rounds"]
+    caption = f"Stories a second, with the ratio to the peer and the peak memory. Scoring is in fp32 or int8.{notes}"
+    return "\n\n".join([table(header, setups), caption, table(["Task", "Side", *names], lines)])
 
 
 def peer(name: str) -> str:
