@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import yaml
 from huggingface_hub import constants
 from tiny_models import TEST, TRAIN, need_tagger, write_official
 
+from hf_diffnet import recipes
 from hf_diffnet.cli.main import build_parser
 from hf_diffnet.data.writing import write_rows
 
@@ -26,6 +28,7 @@ FENCE = re.compile(r"^(?: *<!-- not run: (\w.*?) -->\n+)?( *)```(\w*)\n(.*?)^\2`
 SHELLS = ("sh", "bash", "shell", "console")
 # Any other program might install, download or overwrite something.
 PROGRAMS = {"hf-diffnet", "cat", "echo", "head", "printf"}
+LINE = re.compile(r"""(?:#.*|'[^']*'|"(?:\\.|[^"])*"|.)+""")  # a quotation may go on over several lines
 OPERATORS = re.compile(r"[|&;<>]+")
 
 
@@ -83,6 +86,11 @@ def readers_folder(tiny, hub, tmp_path, monkeypatch):
     write_rows(tmp_path / "my_train.csv", TRAIN[:24])
     write_rows(tmp_path / "my_test.csv", TEST)
     (tmp_path / "mine.csv").write_text("plot,left,right,pick\nHe ran.,He won.,He sat.,1\n")
+    shortened = shutil.copytree(recipes.RECIPES, tmp_path / "recipes")
+    for path in shortened.glob("*.yaml"):
+        keys = yaml.safe_load(path.read_text())
+        path.write_text(yaml.safe_dump(keys | ({"max_steps": 2} if "epochs" in keys else {})))
+    monkeypatch.setattr(recipes, "RECIPES", shortened)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HF_DIFFNET_DATA", str(data))
     monkeypatch.setenv("HF_ENDPOINT", hub.url)
@@ -114,7 +122,7 @@ def test_a_pages_examples_run_in_their_order(page, readers_folder, cli):
         if block.is_python:
             exec(compile(block.code, block.place, "exec"), names)
         else:
-            for line in block.code.splitlines():
+            for line in LINE.findall(block.code):
                 run_line(line, block.place, cli)
 
 
@@ -123,7 +131,7 @@ def test_an_example_that_is_not_run_has_the_syntax_the_flags_and_the_targets_of_
     if block.is_python:
         compile(block.code, block.place, "exec")
         return
-    for program, *words in commands(block.code.replace("\n", "\n;")):
+    for program, *words in (words for line in LINE.findall(block.code) for words in commands(line)):
         if program == "hf-diffnet":
             build_parser(words[0]).parse_args(words)
         if program == "make":
