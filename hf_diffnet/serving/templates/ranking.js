@@ -1,6 +1,6 @@
 const form = document.querySelector("form");
 const [status, results, ranking] = ["status", "results", "ranking"].map((id) => document.getElementById(id));
-const CUT = "The text was longer than the model takes, so it was cut, from the start of the story.";
+const CUT = "The text was longer than the model takes, and was cut: the start of the story goes first.";
 let current = new AbortController();
 
 function say(place, text, notice = false) {
