@@ -55,7 +55,7 @@ def _objects(text: str) -> list[Mapping[str, Any]]:
     objects = []
     try:
         for place, values in islice(
-            json_records(io.StringIO(text), SOURCE, ReadOptions(), named_lines=False), ROWS + 1
+            json_records(io.StringIO(text, newline=None), SOURCE, ReadOptions(), named_lines=False), ROWS + 1
         ):
             if isinstance(values, RowError):
                 raise DataError(f"{SOURCE}, {place}{values}")

@@ -38,9 +38,10 @@ def test_one_row_gives_an_object_and_a_list_gives_a_list(client):
     assert client.ask("/predict", []) == (200, [])
 
 
-def test_a_body_is_read_as_a_file_is(client):
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_a_body_is_read_as_a_file_is(client, end):
     other_names = json.dumps({"context": STORY, "choice1": ENDINGS[0], "choice2": ENDINGS[1]})
-    status, answers = client.ask("/predict", f"\ufeff{other_names}\r\n{json.dumps(ROW)}\r\n".encode())
+    status, answers = client.ask("/predict", f"\ufeff{other_names}{end}{json.dumps(ROW)}{end}".encode())
     assert (status, [answer["fit"] for answer in answers]) == (200, [pytest.approx(FIT[:2]), pytest.approx(FIT)])
 
 
