@@ -73,8 +73,8 @@ def test_explain_answers_as_the_library_does(client):
     assert client.ask("/explain", ROW) == (200, report.to_dict() | {"html": report.to_html()})
 
 
-@pytest.mark.filterwarnings("ignore:.* were cut")
-def test_every_route_says_when_it_cut(client):
+def test_every_route_says_when_it_cut(client, monkeypatch):
+    monkeypatch.setattr("hf_diffnet.systems.base.warn_of_cuts", lambda *_: None)  # it would import torch mid-request
     long, query = ROW | {"story": "LONG ago."}, QUERY | {"query": "LONG ago."}
     assert [answer.get("cut") for answer in client.ask("/predict", [ROW, long, ROW])[1]] == [None, True, None]
     assert [rank["cut"] for rank in client.ask("/rerank", query | {"truncate": True})[1]] == [True] * 3

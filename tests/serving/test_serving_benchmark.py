@@ -7,7 +7,7 @@ measure = runpy.run_path(str(Path(__file__).parents[2] / "scripts/benchmarks/ser
 
 
 def test_sixteen_clients_get_their_own_answers_and_the_benchmark_sees_planted_faults():
-    rows = [{"id": f"r{n}", "story": f"w{n}", "endings": ["x", f"w{n} " * (1 + n % 3)]} for n in range(64)]
+    rows = [{"id": f"r{n}", "story": f"w{n}", "endings": ["x", "So" + f" w{n}" * (1 + n % 3)]} for n in range(64)]
     expected = list(SharedWords().predict(rows))
     pairs = list(zip(rows, expected, strict=True))
     faults = [(rows[0], expected[1]), (rows[0] | {"story": "REFUSE"}, expected[0])]
