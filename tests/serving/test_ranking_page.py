@@ -9,7 +9,7 @@ expect = playwright.expect
 expect.set_options(timeout=1000 * PATIENCE)
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")]
 
 STORY = "Ola fed the hens. One hen ran off."
 MARKUP = "<img src=x onerror=\"document.title='ran'\">{{7*7}}"

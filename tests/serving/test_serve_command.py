@@ -82,6 +82,7 @@ def is_closed(port):
         return probe.connect_ex(("127.0.0.1", port)) != 0
 
 
+@pytest.mark.slow
 def test_sigterm_closes_the_port_and_finishes_the_open_requests():
     path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
     env = os.environ | {"PYTHONPATH": path, "HF_DIFFNET_SERVE_TOKEN": "s3cret"}
