@@ -98,7 +98,8 @@ def _swapped_totals(leads: np.ndarray, rng: np.random.Generator) -> tuple[np.nda
 
     sizes = np.abs(leads[np.abs(leads) > SAME_TOTAL])
     _, first, counts = np.unique(sizes.round(9), return_index=True, return_counts=True)
-    totals, chances = np.zeros(1), np.ones(1)
+    totals: np.ndarray = np.zeros(1)
+    chances: np.ndarray = np.ones(1)
     for size, count in zip(sizes[first], counts, strict=True):
         if len(totals) * (count + 1) > MAX_EXACT_TOTALS:
             drawn = sum(

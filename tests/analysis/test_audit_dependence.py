@@ -75,13 +75,20 @@ def test_a_cue_is_found_where_borrowing_joins_every_row():
     [
         ([(at - at % 6, 60 + at) for at in range(60)], [at - at % 6 for at in range(60)]),
         ([(at, 60 + at // 4) for at in range(60)], None),
-        ([(max(at, 19), 200 + at) for at in range(200)], [max(at, 19) for at in range(200)]),
     ],
-    ids=["each story six times", "each wrong ending four times", "one story twenty times"],
+    ids=["each story six times", "each wrong ending four times"],
 )
 def test_the_words_of_a_reused_ending_are_not_features(hands, stories):
     tables = (Endings.of(dealt(hands, seed, stories)) for seed in range(5))
     assert sum(feature_significance(table, 0)[1].found.any() for table in tables) <= 1
+
+
+def test_a_word_in_one_storys_answer_counts_at_most_once_however_often_the_story_is_asked():
+    rows = dealt([(max(at, 19), 200 + at) for at in range(200)], stories=[max(at, 19) for at in range(200)])
+    table = Endings.of(plant(rows[:20], "zest") + rows[20:])
+    columns, tested = feature_significance(table, 0)
+    (z,) = tested.z[columns == table.names.index("word:zest")]
+    assert 0.7 < z <= 1  # one toss of a coin gives 1, and twenty would give 4.5
 
 
 def test_wrong_endings_from_a_small_pool_are_a_cue_but_not_one_of_style():
