@@ -30,6 +30,7 @@ setup(
     packages=find_packages(include=["hf_diffnet", "hf_diffnet.*"]),
     package_data={
         "": ["*.jinja", "*.yaml", "*.json", "*.jsonl", "*.md", "*.css", "py.typed"],
+        "hf_diffnet": ["builtin/*/*"],
         "hf_diffnet.analysis": ["templates/*"],
         "hf_diffnet.data": ["sample/*"],
         "hf_diffnet.hub": ["templates/*"],

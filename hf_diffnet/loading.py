@@ -36,6 +36,11 @@ def _open(kind: str, folder: Path, device: str | None) -> System:
         from .systems.diffnet import DiffNetSystem
 
         return DiffNetSystem(DiffNetForStoryCloze.from_pretrained(folder, dtype="float32").to(_device(device)))
+    if kind == "adapter":
+        from .hub.adapter import open_adapter
+        from .systems.diffnet import DiffNetSystem
+
+        return DiffNetSystem(open_adapter(folder).to(_device(device)))
     if kind == "nli":
         from .systems.diffnet import untrained_system
 

@@ -20,7 +20,7 @@ from .hub.card import model_card
 from .hub.folder import CARD, RECIPE, SCORES, claim, fetch, guard_output, new_model, read_json, write_trained_on
 from .loading import load_model
 from .systems.diffnet import DiffNetSystem
-from .systems.onnx_model import GRAPH, ExportedSystem, onnx_runtime
+from .systems.onnx_model import FIT, GRAPH, ExportedSystem, onnx_runtime
 
 OPSET = 18
 # Protocol buffers hold 2 GB, and the graph is one file.
@@ -140,6 +140,8 @@ def export_model(model: StrPath, output_dir: StrPath, *, int8: bool = False, ove
             )
             write_graph(system.model, batch, system.model.encoder.expected_shapes(batch), staging / GRAPH, int8)
             system.processor.save_pretrained(staging)
+            if system.fit_line:
+                write_json(staging / FIT, {"fit_line": system.fit_line})
             check = _compare(system, ExportedSystem(staging), int8)
             write_trained_on(staging, system.trained_on)
             if (source / SCORES).is_file() and (source / RECIPE).is_file():

@@ -17,7 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     recipes = f"{', '.join(recipe_names())}, or a YAML file (default: {DEFAULT_RECIPE}, or that of --from)"
     parser.add_argument("--recipe", metavar="NAME|FILE", help=recipes)
     parser.add_argument(
-        "--train", required=True, metavar="DATA", help="a file, or a split such as v1.0:val or sample:train"
+        "--train",
+        required=True,
+        action="append",
+        metavar="DATA",
+        help="a file, or a split such as xstorycloze-en:train; repeat it for several",
     )
     parser.add_argument("--validation", metavar="DATA", help="chooses the epoch (default: rows held out of --train)")
     parser.add_argument("--test", metavar="DATA", help="scored once, at the end")

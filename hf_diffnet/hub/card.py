@@ -19,6 +19,7 @@ MODEL_ID = "YOUR_NAME/YOUR_MODEL"
 _METRICS = {"accuracy": "Accuracy", "ci_low": "Accuracy, 95% interval, low", "ci_high": "Accuracy, 95% interval, high"}
 _SUMMARIES = {
     "transformer": "Diff-Net on a fine-tuned transformer",
+    "ranker": "A transformer that judges each candidate alone, and gives its `fit`",
     "bilstm": "Diff-Net on word vectors and BiLSTMs",
     "style": "The UW style classifier, which sees only the endings",
     "lm": "A language model that ranks endings by log p(ending | story)",
@@ -45,7 +46,8 @@ def rebuild_command(scores: Mapping[str, Any]) -> str:
         if named and named.get(key) != value:
             words += ["--set", _argument(f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}")]
     words += ["--from EARLIER_MODEL"] * scores["continued"]
-    words += [f"--{split} {_argument(data['name'])}" for split, data in scores["data"].items()]
+    for split, data in scores["data"].items():
+        words += [f"--{split} {_argument(part['name'])}" for part in data.get("parts", [data])]
     return " ".join([*words, "--output-dir out/model --push-to-hub", MODEL_ID])
 
 
@@ -60,7 +62,7 @@ def _results(scores: Mapping[str, Any]) -> list[dict[str, Any]]:
 def model_card(scores: Mapping[str, Any]) -> ModelCard:
     recipe, results = scores["recipe"], _results(scores)
     exported = scores.get("export")
-    is_diffnet = recipe["system"] in ("transformer", "bilstm") and not exported
+    is_diffnet = recipe["system"] in ("transformer", "bilstm") and not exported and not recipe.get("adapter_only")
     index = [
         EvalResult(
             task_type="multiple-choice",
@@ -95,7 +97,7 @@ def model_card(scores: Mapping[str, Any]) -> ModelCard:
         template_path=str(TEMPLATE),
         scores=scores,
         results=results,
-        summary=_SUMMARIES[recipe["system"]],
+        summary=_SUMMARIES["ranker" if recipe.get("fit_loss_weight") else recipe["system"]],
         is_diffnet=is_diffnet,
         exported=exported,
         model_id=MODEL_ID,

@@ -20,7 +20,9 @@ from ..files import StrPath, sync, write_json
 from ..modeling.versions_diffnet import check_format_version
 
 FOLDER_FORMAT = 1
+BUILTIN = Path(__file__).parents[1] / "builtin"
 MANIFEST, CONFIG, CARD = "system.json", "config.json", "README.md"
+ADAPTER = "adapter.json"
 RECIPE, SCORES, TRAINED_ON = "recipe.yaml", "scores.json", "trained_on.json"
 _STAGING, _INCOMING, _LOCK = ".staging", ".incoming", ".lock"
 _DOWNLOADED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.yaml", "*.jinja", "model.onnx", "model.onnx.data"]
@@ -122,10 +124,22 @@ def new_model(folder: Path, kind: str) -> Iterator[Path]:
         _move_in(folder)
 
 
-def fetch(model: StrPath) -> Path:
-    """A local folder, or a copy of a Hub repository's weights and settings."""
-    folder = Path(model).expanduser()
+def local_folder(model: StrPath) -> Path:
+    """Where MODEL is, unless it is on the Hub."""
+    if not (isinstance(model, str) and model.startswith("builtin:")):
+        return Path(model).expanduser()
+    names = sorted(f"builtin:{manifest.parent.name}" for manifest in BUILTIN.glob(f"*/{MANIFEST}"))
+    if model not in names:
+        raise ModelError(f"There is no {model}. The built-in models are: {', '.join(names)}.")
+    return BUILTIN / model.removeprefix("builtin:")
+
+
+def fetch(model: StrPath, revision: str | None = None, token: str | bool | None = None) -> Path:
+    """A local folder, a built-in model's, or a copy of a Hub repository's weights and settings."""
+    folder = local_folder(model)
     if folder.is_dir():
+        if revision is not None:
+            raise ModelError(f"A revision is for a model on the Hub, and {model} is on this machine.")
         if (folder / _INCOMING).is_dir():
             with claim(folder):
                 pass
@@ -136,7 +150,9 @@ def fetch(model: StrPath) -> Path:
         raise ModelError(f"There is no model folder at {model}.")
     from huggingface_hub import snapshot_download
 
-    return Path(snapshot_download(model, allow_patterns=_DOWNLOADED, ignore_patterns=["*/*"]))
+    return Path(
+        snapshot_download(model, revision=revision, token=token, allow_patterns=_DOWNLOADED, ignore_patterns=["*/*"])
+    )
 
 
 def read_manifest(folder: Path, name: StrPath) -> dict[str, Any]:
@@ -175,7 +191,7 @@ def _without_manifest(folder: Path, name: StrPath) -> dict[str, Any]:
 
 def model_files(model: StrPath) -> list[Path]:
     """The files of a local model, which no output may replace."""
-    folder = Path(model).expanduser()
+    folder = local_folder(model)
     with suppress(OSError, ModelError):  # loading the model will say what is wrong with it
         if names := read_manifest(folder, model)["files"]:
             return [folder / name for name in (*names, MANIFEST)]

@@ -13,7 +13,7 @@ from ..files import StrPath
 from ..modeling.hub_diffnet import open_repository, publish
 from ..recipes import load_recipe, publishable, to_yaml
 from .card import MODEL_ID
-from .folder import CARD, MANIFEST, RECIPE, fetch, read_manifest
+from .folder import CARD, MANIFEST, RECIPE, fetch, local_folder, read_manifest
 
 
 @contextmanager
@@ -49,7 +49,7 @@ def _contents(folder: Path, name: str, repo_id: str) -> Path | bytes:
 
 def push(model: StrPath, repo_id: str, *, private: bool = False) -> str:
     """Upload the model's own files, and nothing else that lies in its folder. Gives the commit's address."""
-    if not Path(model).is_dir():
+    if not local_folder(model).is_dir():
         raise ModelError(f"There is no model folder at {model}.")
     folder = fetch(model)
     manifest = read_manifest(folder, model)

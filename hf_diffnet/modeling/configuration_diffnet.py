@@ -12,11 +12,12 @@ TASK = "story-cloze"
 
 CHOICES = {
     "encoder_type": ("transformer", "bilstm"),
-    "layout": ("ending-story", "story-ending", "shared"),
+    "layout": ("ending-story", "story-ending", "shared", "story-first"),
     "head": ("diffnet", "linear"),
     "attention": ("modified", "original", "dot", "mean", "sharp"),
     "activation": ("selu", "tanh"),
 }
+ONE_SEQUENCE_LAYOUTS = ("shared", "story-first")
 MATCH_FEATURES = ("end-end", "end-story", "fuzzy")
 BERT_LARGE = {
     "model_type": "bert",
@@ -42,7 +43,7 @@ class DiffNetConfig(PreTrainedConfig):
         encoder_type: `transformer`, or `bilstm` for equations 2 to 7.
         encoder_config: The transformer's config. Beside a BiLSTM, it is the frozen BERT of equation 16.
         layout: How the transformer reads a row: once for each ending, as `ending-story` or `story-ending`,
-            or `shared`, the story once for all its endings.
+            or the story once for all its endings, which it attends to (`shared`) or doesn't (`story-first`).
         head: `diffnet`, or `linear` for one layer on the first token, the paper's "BERT".
         match_module: Equations 8 and 9.
         discriminative_module: Equations 10 and 11.
@@ -52,6 +53,8 @@ class DiffNetConfig(PreTrainedConfig):
         temperature: Divides the logits, so that their softmax is calibrated. The loss ignores it.
         trained_words: How many of the BiLSTM's `vocabulary_size` words, from the first, have trainable vectors.
         embedding_l2: The weight of the sum of squares of those vectors in the loss.
+        fit_loss_weight: The weight of a binary cross-entropy on each ending alone. Above 0, the model has a fit.
+        fit_line: The slope and intercept that turn a logit into the log-odds of that fit, once it is calibrated.
     """
 
     model_type = "diffnet"
@@ -79,6 +82,9 @@ class DiffNetConfig(PreTrainedConfig):
     embedding_dropout: float = 0.5
     embedding_l2: float = 0.001
     match_features: Any = MATCH_FEATURES
+
+    fit_loss_weight: float = 0.0
+    fit_line: Any = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format_version(self.format_version, "The model's config")
@@ -115,8 +121,21 @@ class DiffNetConfig(PreTrainedConfig):
             raise ValueError(f"match_features is {self.match_features}, and may hold: {', '.join(MATCH_FEATURES)}.")
         if not self.temperature > 0:
             raise ValueError(f"temperature is {self.temperature}, and must be above 0.")
-        if self.encoder_type == "bilstm" and (self.nli_labels or self.layout == "shared"):
-            raise ValueError("An NLI head and the shared layout need a transformer encoder.")
+        if self.encoder_type == "bilstm" and (self.nli_labels or self.layout in ONE_SEQUENCE_LAYOUTS):
+            raise ValueError("An NLI head and a layout that reads the story once need a transformer encoder.")
+        if self.fit_loss_weight and (self.head != "linear" or self.layout == "shared" or self.encoder_type == "bilstm"):
+            raise ValueError(
+                "A fit must depend on no other ending. With fit_loss_weight above 0, use a transformer, head=linear "
+                "and any layout but shared."
+            )
+
+    def own_settings(self) -> dict[str, Any]:
+        """Those that this class adds to transformers' own."""
+        return {name: getattr(self, name) for name in DiffNetConfig.__annotations__}
+
+    def fit_from_logits(self) -> list[float] | None:
+        """The `fit_line` or, before calibration, the line that undoes the temperature. None without a fit."""
+        return list(self.fit_line or (self.temperature, 0.0)) if self.fit_loss_weight else None
 
     @property
     def compares_tokens(self) -> bool:

@@ -48,6 +48,14 @@ def cosine_loss(outputs: Tensor, present: Tensor) -> Tensor:
         return (unit @ unit.mT * pairs).sum((1, 2)) / pairs.sum((1, 2)).clamp_min(1)
 
 
+def fit_loss(scores: Tensor, present: Tensor, labels: Tensor) -> Tensor:
+    """For each story, the binary cross-entropy of its right ending, plus the mean of that of its others."""
+    right = torch.arange(scores.shape[1], device=scores.device) == labels[:, None]
+    others = present & ~right
+    losses = functional.softplus(torch.where(right, -scores, scores))
+    return (losses * right).sum(1) + (losses * others).sum(1) / others.sum(1).clamp_min(1)
+
+
 class DiffNetHead(nn.Module):
     def __init__(self, config: DiffNetConfig, summary_size: int, token_size: int) -> None:
         super().__init__()

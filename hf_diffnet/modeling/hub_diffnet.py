@@ -36,6 +36,10 @@ def hub_options(kwargs: Mapping[str, Any]) -> dict[str, Any]:
     return {key: kwargs[key] for key in _HUB_OPTIONS if kwargs.get(key) is not None}
 
 
+def split_hub_options(kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    return hub_options(kwargs), {key: value for key, value in kwargs.items() if key not in _HUB_OPTIONS}
+
+
 def find_file(name: str | os.PathLike[str], file: str, hub: Mapping[str, Any]) -> Path | None:
     """A file of a folder or a Hub repository, or None if it has no such file."""
     if os.path.isdir(name):

@@ -44,6 +44,13 @@ def fit(story: list[Token], endings: list[list[Token]], room: int) -> tuple[list
     return story[len(story) - (room - longest) :], [ending[:longest] for ending in endings], True
 
 
+def fit_apart(story: list[Token], endings: list[list[Token]], room: int) -> tuple[list[Token], list[list[Token]], bool]:
+    """As `fit`, but no ending's length bears on another's input: the story gets up to three quarters of the room."""
+    kept = story[-(room - room // 4) :]
+    left = room - len(kept)
+    return kept, [ending[:left] for ending in endings], len(kept) < len(story) or max(map(len, endings)) > left
+
+
 def paired(story: list[int], endings: Sequence[list[int]], template: Template, ending_first: bool) -> dict[str, Any]:
     """One sequence for each ending, as the tokenizer would make it from a pair of texts."""
     inputs: dict[str, list[list[int]]] = {}

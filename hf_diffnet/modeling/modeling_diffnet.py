@@ -15,8 +15,8 @@ from transformers.utils import ModelOutput
 
 from .bilstm_diffnet import BiLSTMEncoder
 from .configuration_diffnet import DiffNetConfig
-from .head_diffnet import DiffNetHead, Highway, cosine_loss
-from .hub_diffnet import hub_options, push_model, read_json, save_code
+from .head_diffnet import DiffNetHead, Highway, cosine_loss, fit_loss
+from .hub_diffnet import hub_options, push_model, read_json, save_code, split_hub_options
 
 # Named here so that transformers, which follows imports, copies it along with the model.
 from .pipeline_diffnet import StoryClozePipeline  # noqa: F401
@@ -102,14 +102,17 @@ class DiffNetForStoryCloze(PreTrainedModel):
             encoder: A Hub id or a folder.
             nli_head: Start the score from the encoder's NLI classifier. `None` does so if it has one.
             dropout: Replaces the encoder's own dropout rates.
-            settings: Any setting of `DiffNetConfig`.
+            settings: Any setting of `DiffNetConfig`, and the Hub's options, such as `revision` and `token`.
         """
+        hub, settings = split_hub_options(settings)
         DiffNetConfig(**settings)  # a misspelt setting shouldn't wait for a download
-        transformer, nli_settings, nli_weights = load_encoder(encoder, nli_head, dropout)
+        transformer, nli_settings, nli_weights = load_encoder(encoder, nli_head, dropout, **hub)
         model = cls(DiffNetConfig(encoder_config=transformer.config.to_dict(), **settings, **nli_settings), transformer)
         if model.head.nli:
             model.head.nli.load_state_dict(nli_weights)
-        model.processor = DiffNetProcessor.from_encoder(encoder, layout=model.config.layout)
+        model.processor = DiffNetProcessor.from_encoder(
+            encoder, layout=model.config.layout, independent=bool(model.config.fit_loss_weight), **hub
+        )
         return model.eval()
 
     @classmethod
@@ -195,7 +198,7 @@ class DiffNetForStoryCloze(PreTrainedModel):
         return output.to_tuple() if return_dict is False else output
 
     def _loss(self, scores: Tensor, outputs: Tensor, present: Tensor, labels: Tensor, teacher: Tensor | None) -> Tensor:
-        """Equation 14, and the L2 term on the BiLSTM's word vectors."""
+        """Equation 14, the loss on the fit, and the L2 term on the BiLSTM's word vectors."""
         counted = labels != IGNORED_LABEL
         if can_read_values(labels) and (wrong := counted & ((labels < 0) | (labels >= present.sum(-1)))).any():
             row = int(wrong.nonzero()[0])
@@ -209,6 +212,8 @@ class DiffNetForStoryCloze(PreTrainedModel):
             losses = -(teacher * scores.log_softmax(-1).masked_fill(~present, 0)).sum(-1)
         if self.head.highway and self.config.cosine_loss_weight:
             losses = losses + self.config.cosine_loss_weight * cosine_loss(outputs, present)
+        if self.config.fit_loss_weight:
+            losses = losses + self.config.fit_loss_weight * fit_loss(scores, present, labels)
         loss = (losses * counted).sum() / counted.sum().clamp_min(1)
         if isinstance(self.encoder, BiLSTMEncoder) and self.config.embedding_l2:
             loss = loss + self.config.embedding_l2 * self.encoder.vectors.trained.weight.float().square().sum()

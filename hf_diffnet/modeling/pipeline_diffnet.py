@@ -15,7 +15,8 @@ TIE_TOLERANCE = 1e-5
 class StoryClozePipeline(Pipeline):
     """Takes `{"story": ..., "endings": [...]}`, and gives `{"label": 0, "ending": ..., "scores": [...]}`.
 
-    A list or a `Dataset` of them gives a list, and a generator gives a generator. A tie adds `"tie": True`.
+    A list or a `Dataset` of them gives a list, and a generator gives a generator. A tie adds `"tie": True`,
+    and a model that has a fit adds `"fit": [...]`.
     """
 
     _load_processor = False  # the model brings it
@@ -63,6 +64,8 @@ class StoryClozePipeline(Pipeline):
             scores = logits[: len(endings)].double().softmax(-1).tolist()
             best = [i for i, score in enumerate(scores) if math.isclose(score, max(scores), rel_tol=TIE_TOLERANCE)]
             answer = {"label": best[0], "ending": endings[best[0]], "scores": scores}
+            if line := self.model.config.fit_from_logits():
+                answer["fit"] = (line[0] * logits[: len(endings)].double() + line[1]).sigmoid().tolist()
             answers.append(answer | {"tie": True} if len(best) > 1 else answer)
         return answers
 

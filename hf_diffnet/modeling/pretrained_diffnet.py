@@ -26,10 +26,10 @@ def contradiction_class(config: Any) -> int | None:
 
 
 def load_encoder(
-    name: str | os.PathLike[str], nli_head: bool | None, dropout: float | None
+    name: str | os.PathLike[str], nli_head: bool | None, dropout: float | None, **hub: Any
 ) -> tuple[nn.Module, dict[str, Any], dict[str, Tensor]]:
     """The encoder, and the settings and weights of its NLI head. `nli_head=None` takes one if it is there."""
-    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    config = AutoConfig.from_pretrained(name, trust_remote_code=False, **hub)
     if config.model_type == "diffnet":
         raise ValueError(
             f"{name} is a Diff-Net model, not an encoder. Load it with from_pretrained, or train --from it."
@@ -38,7 +38,7 @@ def load_encoder(
         raise ValueError(f"{name} is a {config.model_type} model. Diff-Net needs a text encoder, such as BERT.")
     if dropout is not None:
         config.update({key: dropout for key in _DROPOUTS if hasattr(config, key)})
-    options = {"config": config, "dtype": torch.float32, **SAFE_LOADING}
+    options = {"config": config, "dtype": torch.float32, **SAFE_LOADING, **hub}
 
     contradiction = contradiction_class(config) if config.model_type in _CLASSIFIERS else None
     if nli_head and contradiction is None:

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from transformers import AutoConfig, AutoTokenizer, BatchFeature, ProcessorMixin
 
-from .configuration_diffnet import AUTO_MAP, CHOICES
-from .hub_diffnet import find_file, hub_options, read_json, save_code
-from .layouts_diffnet import Template, fit, paired, shared
+from .configuration_diffnet import AUTO_MAP, CHOICES, ONE_SEQUENCE_LAYOUTS
+from .hub_diffnet import find_file, hub_options, read_json, save_code, split_hub_options
+from .layouts_diffnet import Template, fit, fit_apart, paired, shared
 from .padding_diffnet import pad_rows
 from .transformer_diffnet import first_position
 from .versions_diffnet import FORMAT_VERSION, check_format_version
@@ -32,16 +32,16 @@ Row = dict[str, Any]
 def cut_message(cut: int, rows: int) -> str:
     return (
         f"{cut:,} of {rows:,} rows were longer than the model takes, and were cut: "
-        "the start of the story first, and an ending only if it can't fit alone."
+        "the start of the story first, and an ending only if it is very long."
     )
 
 
-def _check_row(index: int, story: Any, endings: Any) -> None:
+def _check_row(index: int, story: Any, endings: Any, fewest: int) -> None:
     if not isinstance(story, str) and not (hasattr(story, "__len__") and all(isinstance(s, str) for s in story)):
         raise ValueError(f"stories[{index}] must be a string or a list of sentences.")
     if isinstance(endings, str) or not hasattr(endings, "__len__") or not all(isinstance(e, str) for e in endings):
         raise ValueError(f"endings[{index}] must be a list of strings: give one list of endings for each story.")
-    if len(endings) < 2:
+    if len(endings) < fewest:
         raise ValueError(f"A story needs two or more endings, and endings[{index}] has {len(endings)}.")
 
 
@@ -60,6 +60,7 @@ class DiffNetProcessor(ProcessorMixin):
         layout: As in `DiffNetConfig`.
         max_length: The most tokens of a story with one of its endings.
         with_story: Whether the transformer sees the story. The frozen BERT of equation 16 may not.
+        independent: For a model with a fit. One ending is enough, and how a row is cut depends on no other ending.
     """
 
     def __init__(
@@ -69,6 +70,7 @@ class DiffNetProcessor(ProcessorMixin):
         layout: str = "ending-story",
         max_length: int = 512,
         with_story: bool = True,
+        independent: bool = False,
     ) -> None:
         # ProcessorMixin's own constructor, saving and loading insist on a tokenizer, which a BiLSTM doesn't have.
         if tokenizer is None and words is None:
@@ -79,13 +81,16 @@ class DiffNetProcessor(ProcessorMixin):
             raise ValueError(f"max_length is {max_length}, and must be at least {MIN_LENGTH}.")
         self.tokenizer, self.chat_template = tokenizer, None
         self.layout, self.max_length, self.with_story = layout, max_length, with_story
+        self.independent = independent
         self.word_ids = None if words is None else {word: index for index, word in enumerate(words)}
         self.template = None if tokenizer is None else Template.of(tokenizer)
 
     @classmethod
     def from_encoder(cls, encoder: str | os.PathLike[str], **settings: Any) -> "DiffNetProcessor":
-        config = AutoConfig.from_pretrained(encoder, trust_remote_code=False)
-        tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
+        """The processor of an encoder. `settings` are the constructor's, and the Hub's, such as `revision`."""
+        hub, settings = split_hub_options(settings)
+        config = AutoConfig.from_pretrained(encoder, trust_remote_code=False, **hub)
+        tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False, **hub)
         if len(tokenizer) <= len(set(tokenizer.all_special_ids)):
             raise ValueError(f"{encoder} holds no tokenizer files.")
         limit = min(config.max_position_embeddings - first_position(config), tokenizer.model_max_length)
@@ -116,7 +121,7 @@ class DiffNetProcessor(ProcessorMixin):
         if isinstance(stories, str) or len(stories) != len(endings) or not len(stories):
             raise ValueError("Give a list of one or more stories, and a list of endings for each of them.")
         for index, (story, candidates) in enumerate(zip(stories, endings, strict=True)):
-            _check_row(index, story, candidates)
+            _check_row(index, story, candidates, 1 if self.independent else 2)
         texts = [
             [" ".join(text.split()) for text in (story if isinstance(story, str) else " ".join(story), *candidates)]
             for story, candidates in zip(stories, endings, strict=True)
@@ -142,8 +147,9 @@ class DiffNetProcessor(ProcessorMixin):
         for index, row in enumerate(texts):
             story, *endings = (next(tokens) for _ in row)
             endings = [ending or [self.tokenizer.unk_token_id] for ending in endings]
-            story, endings, was_cut = fit(story if self.with_story else [], endings, self.max_length - template.size)
-            if self.layout == "shared":
+            shorten = fit_apart if self.independent else fit
+            story, endings, was_cut = shorten(story * self.with_story, endings, self.max_length - template.size)
+            if self.layout in ONE_SEQUENCE_LAYOUTS:
                 rows[index] |= shared(story, endings, template)
             else:
                 rows[index] |= paired(story, endings, template, ending_first=self.layout == "ending-story")
@@ -175,6 +181,7 @@ class DiffNetProcessor(ProcessorMixin):
             "layout": self.layout,
             "max_length": self.max_length,
             "with_story": self.with_story,
+            "independent": self.independent,
         }
 
     def __repr__(self) -> str:
@@ -211,7 +218,8 @@ class DiffNetProcessor(ProcessorMixin):
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **hub)
         if saved["has_words"] and (words := read_json(name, WORDS_FILE, hub)) is None:
             raise OSError(f"{name} is incomplete: it has no {WORDS_FILE}.")
-        settings = {key: kwargs.get(key, saved[key]) for key in ("layout", "max_length", "with_story")}
+        saved = {"independent": False} | saved
+        settings = {key: kwargs.get(key, saved[key]) for key in ("layout", "max_length", "with_story", "independent")}
         return cls(tokenizer, words, **settings)
 
 

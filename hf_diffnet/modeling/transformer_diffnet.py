@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModel
 
-from .configuration_diffnet import DiffNetConfig
+from .configuration_diffnet import ONE_SEQUENCE_LAYOUTS, DiffNetConfig
 from .deberta_diffnet import is_deberta_v3, run_deberta
 from .products_diffnet import faster_products
 from .tensors_diffnet import Encoded, take_tokens
@@ -29,11 +29,12 @@ class TransformerEncoder(nn.Module):
         if hasattr(self.transformer, "pooler"):
             self.transformer.pooler = None
         inner = self.transformer.config
-        self.shared, self.needs_story = config.layout == "shared", config.matches_story
+        self.shared, self.needs_story = config.layout in ONE_SEQUENCE_LAYOUTS, config.matches_story
+        self.story_sees_endings = config.layout == "shared"
         if self.shared and not (inner.model_type in SHARED_LAYOUT_TYPES or is_deberta_v3(inner)):
             raise ValueError(
-                f"The shared layout takes BERT, DistilBERT, RoBERTa, XLM-R and DeBERTa-v3, not {inner.model_type}. "
-                "Use the layout story-ending."
+                f"The {config.layout} layout takes BERT, DistilBERT, RoBERTa, XLM-R and DeBERTa-v3, "
+                f"not {inner.model_type}. Use the layout story-ending."
             )
         self.summary_size = self.token_size = inner.hidden_size
 
@@ -73,7 +74,7 @@ class TransformerEncoder(nn.Module):
         positions = inputs["position_ids"] if self.shared else order.expand_as(ids)
         if self.shared:
             asking, asked = inputs["segment_ids"][:, :, None], inputs["segment_ids"][:, None, :]
-            mask = mask & ((asking == asked) | (asking <= 1) | (asked == 1))
+            mask = mask & ((asking == asked) | (asking <= int(self.story_sees_endings)) | (asked == 1))
 
         config = self.transformer.config
         if is_deberta_v3(config):

@@ -21,6 +21,9 @@ MAX_RECIPE_BYTES = 100_000
 _LOCATIONS = ("encoder", "vectors", "corpus", "language_model", "teacher")
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 
+# For each key, its value and the place that gave it.
+Given = dict[str, tuple[Any, str]]
+
 
 def recipe_names() -> list[str]:
     return sorted(path.stem for path in RECIPES.glob("*.yaml"))
@@ -72,8 +75,14 @@ class _UniqueKeyLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _read(source: StrPath) -> dict[str, tuple[Any, str]]:
-    """Each key of a recipe and of the one that it `extends`, with the place that gave its value."""
+def _overridden(given: Given, changes: Given) -> Given:
+    """A commit belongs to its encoder, and goes with it."""
+    moved = "encoder" in given and changes.get("encoder", given["encoder"])[0] != given["encoder"][0]
+    return {key: value for key, value in given.items() if key != "encoder_revision" or not moved} | changes
+
+
+def _read(source: StrPath) -> Given:
+    """The keys of a recipe, and of the one that it `extends`."""
     is_named = str(source) in recipe_names()
     path = RECIPES / f"{source}.yaml" if is_named else Path(source)
     if not path.is_file():
@@ -92,7 +101,7 @@ def _read(source: StrPath) -> dict[str, tuple[Any, str]]:
     if parent is not None and parent not in recipe_names():
         raise RecipeError(f"{source} extends {parent!r}, which is no recipe. {_suggest(str(parent), recipe_names())}")
     own = {str(key): (value, str(source)) for key, value in {"name": path.stem, **values}.items()}
-    return (_read(parent) if parent else {}) | own
+    return _overridden(_read(parent) if parent else {}, own)
 
 
 def keys_of(recipe: Recipe) -> set[str]:
@@ -112,7 +121,7 @@ def without_added_defaults(settings: Mapping[str, Any]) -> dict[str, Any]:
 def load_recipe(source: StrPath | Recipe = DEFAULT_RECIPE, /, **changes: Any) -> Recipe:
     """A recipe by its name or from a YAML file, with some keys changed. Values may be given as text."""
     given = {k: (v, source.name) for k, v in asdict(source).items()} if isinstance(source, Recipe) else _read(source)
-    given |= {key: (value, "the options") for key, value in changes.items()}
+    given = _overridden(given, {key: (value, "the options") for key, value in changes.items()})
     system, place = given.get("system", (None, source))
     if not isinstance(system, str) or system not in SYSTEMS:
         raise RecipeError(f"{place} must have `extends: RECIPE`, or a `system` that is one of: {', '.join(SYSTEMS)}.")
@@ -130,6 +139,8 @@ def load_recipe(source: StrPath | Recipe = DEFAULT_RECIPE, /, **changes: Any) ->
         raise RecipeError("c_values is empty, and must hold at least one value of C.")
     if values.get("teacher") and not values.get("corpus_stories"):
         raise RecipeError("A teacher needs stories to answer. Set corpus_stories above 0, or teacher to null.")
+    if values.get("adapter_only") and not values.get("lora_rank"):
+        raise RecipeError("adapter_only saves a LoRA adapter. Set lora_rank above 0.")
     return SYSTEMS[system](**values)
 
 

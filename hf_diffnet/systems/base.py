@@ -108,6 +108,9 @@ class System(ABC):
         """The network whose outputs depend on no label and no seed, or None."""
         return None
 
+    def check(self, examples: Iterable[Example]) -> None:  # noqa: B027
+        """Raise `DataError` for a row that is past this system's limits, without scoring any."""
+
     @abstractmethod
     def logits(self, examples: Sequence[Example]) -> Sequence[Sequence[float] | np.ndarray]:
         """For each example, one number an ending, whose softmax is its probability. A story may be empty.

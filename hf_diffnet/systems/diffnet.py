@@ -1,6 +1,7 @@
 """`DiffNetForStoryCloze` and its processor, as a `System`."""
 
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,16 @@ import torch
 from torch import nn
 
 from ..data.examples import Example
+from ..data.problems import quote
 from ..errors import DataError, ModelError
+from ..modeling.configuration_diffnet import ONE_SEQUENCE_LAYOUTS
 from ..modeling.modeling_diffnet import DiffNetForStoryCloze
-from ..modeling.processing_diffnet import DiffNetProcessor, Row
+from ..modeling.processing_diffnet import MAX_ENDING_TOKENS, DiffNetProcessor, Row
 from .base import System, WithCuts, batch_tokens, in_batches
 
 TPU_BATCH_ROWS = 32
+# A character is at most four tokens, so endings of this size never pass the processor's limit.
+GROUP_CHARACTERS = MAX_ENDING_TOKENS // 4
 _TRANSFORMER_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 
@@ -43,10 +48,48 @@ def _without_dropout(model: nn.Module) -> Iterator[None]:
             module.training = True
 
 
+def _groups(endings: Sequence[str], room: int) -> Iterator[list[int]]:
+    """The endings' positions, in groups of like length that pad to at most `room` characters, or hold one ending."""
+    group: list[int] = []
+    for at in sorted(range(len(endings)), key=lambda at: len(endings[at])):
+        if group and (len(group) + 1) * len(endings[at]) > room:
+            yield group
+            group = []
+        group.append(at)
+    yield group
+
+
 class ProcessorSystem(System):
     """A system whose input comes from a `DiffNetProcessor`."""
 
     processor: DiffNetProcessor
+
+    @abstractmethod
+    def run(self, rows: Sequence[Row]) -> list[np.ndarray]:
+        """The logits of rows that are encoded already."""
+
+    def check(self, examples: Iterable[Example]) -> None:
+        for example in examples if not self.processor.independent else ():
+            if len(example["endings"]) * max(map(len, example["endings"])) > GROUP_CHARACTERS:
+                ProcessorSystem.encode(self, [example])
+
+    def logits(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
+        if not self.processor.independent:
+            rows = self.encode(examples)
+            return WithCuts(self.run(rows), rows.cut)
+        # Endings that don't bear on each other are scored in groups, so that time is linear and memory is bounded.
+        room = GROUP_CHARACTERS if self.processor.layout in ONE_SEQUENCE_LAYOUTS else 0
+        logits = WithCuts(np.empty(len(example["endings"])) for example in examples)
+        places, rows = [], WithCuts()
+        for values, example in zip(logits, examples, strict=True):
+            groups = list(_groups(example["endings"], room))
+            parts = self.encode([{**example, "endings": [example["endings"][at] for at in part]} for part in groups])
+            places += [(values, group) for group in groups]
+            rows += parts
+            logits.cut += bool(parts.cut)
+        for (values, group), found in zip(places, self.run(rows), strict=True):
+            values[group] = found
+        return logits
 
     def encode(self, examples: Sequence[Example]) -> WithCuts[Row]:
         if not examples:
@@ -54,7 +97,11 @@ class ProcessorSystem(System):
         try:
             rows, cut = self.processor.encode([row["story"] for row in examples], [row["endings"] for row in examples])
         except ValueError as error:
-            raise DataError(str(error)) from error
+            if len(examples) > 1:
+                self.check(examples)
+            raise DataError(
+                f"The row with id {quote(examples[0]['id'])}: {error}" if len(examples) == 1 else error
+            ) from error
         return WithCuts(rows, cut)
 
 
@@ -66,6 +113,10 @@ class DiffNetSystem(ProcessorSystem):
             raise ModelError(f"{model.name_or_path or 'The model'} is incomplete: it has no processor_config.json.")
         self.model, self.processor = model, model.processor
         self.trained_on = model.trained_on
+
+    @property
+    def fit_line(self) -> list[float] | None:  # type: ignore[override]
+        return self.model.config.fit_from_logits()
 
     def frozen_model(self) -> Any:
         return getattr(self.model.encoder, "frozen", None)
@@ -106,12 +157,7 @@ class DiffNetSystem(ProcessorSystem):
         )
 
     def run(self, rows: Sequence[Row]) -> list[np.ndarray]:
-        """The logits of rows that are encoded already."""
         return self._batched(rows, lambda batch: self.model(**batch).logits, row_shape)
-
-    def logits(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
-        rows = self.encode(examples)
-        return WithCuts(self.run(rows), rows.cut)
 
 
 def untrained_system(folder: Path, device: str) -> DiffNetSystem:

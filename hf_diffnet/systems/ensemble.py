@@ -1,6 +1,6 @@
 """A majority vote of any systems."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy.special import softmax
@@ -25,6 +25,11 @@ class Ensemble(System):
     def __init__(self, members: Sequence[System]) -> None:
         self.members = list(members)
         self.trained_on = frozenset().union(*(member.trained_on for member in members))
+
+    def check(self, examples: Iterable[Example]) -> None:
+        for example in examples:
+            for member in self.members:
+                member.check([example])
 
     def logits(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
         logits = [member.logits(examples) for member in self.members]

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..data.examples import Example
 from ..errors import ModelError
+from ..hub.folder import read_json
 from ..modeling.processing_diffnet import DiffNetProcessor, Row
-from .base import WithCuts, batch_tokens, in_batches
+from .base import batch_tokens, in_batches
 from .diffnet import ProcessorSystem, row_shape
 
-GRAPH = "model.onnx"
+GRAPH, FIT = "model.onnx", "fit.json"
 
 
 def onnx_runtime() -> Any:
@@ -38,6 +38,7 @@ class ExportedSystem(ProcessorSystem):
     def __init__(self, folder: Path) -> None:
         self.session = open_session(folder / GRAPH)
         self.processor = DiffNetProcessor.from_pretrained(folder)
+        self.fit_line = read_json(folder / FIT)["fit_line"] if self.processor.independent else None
 
     def _run(self, rows: list[Row]) -> list[np.ndarray]:
         batch = self.processor.pad(rows)
@@ -46,6 +47,5 @@ class ExportedSystem(ProcessorSystem):
         )
         return [values[: len(row["ending_mask"])] for row, values in zip(rows, logits, strict=True)]
 
-    def logits(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
-        rows = self.encode(examples)
-        return WithCuts(in_batches(rows, row_shape, self._run, batch_tokens("cpu")), rows.cut)
+    def run(self, rows: Sequence[Row]) -> list[np.ndarray]:
+        return in_batches(rows, row_shape, self._run, batch_tokens("cpu"))

@@ -1,21 +1,29 @@
 """Training Diff-Net, with either encoder."""
 
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from scipy.special import log_softmax
+from sklearn.linear_model import LogisticRegression
 
 from ..data.overlap import fingerprint
 from ..errors import ModelError
+from ..modeling.processing_diffnet import Row
 from ..recipes.keys import BiLSTMRecipe, DiffNetRecipe, TransformerRecipe
-from ..statistics import credits, fit_temperature
+from ..statistics import MIN_ROWS, credits, fit_temperature
 from ..systems.base import warn_of_cuts
 from ..systems.diffnet import DiffNetSystem, row_size
 from .devices import score_across
 from .feature_cache import checksum, keep_features
+from .first_stage import fit_first_stage
 from .job import Fitted, Job
+from .junk import Junk
 from .loop import Task, Validation
 from .networks import adopt, make_trainable, new_bilstm, new_transformer
+
+CALIBRATION_JUNK = 2
 
 
 def _starting_point(recipe: DiffNetRecipe, job: Job) -> DiffNetSystem:
@@ -31,10 +39,29 @@ def _starting_point(recipe: DiffNetRecipe, job: Job) -> DiffNetSystem:
     return DiffNetSystem(new_transformer(recipe))
 
 
+def _renew(rows: list[Row], system: DiffNetSystem, junk: Junk, recipe: TransformerRecipe, epoch: int) -> list[int]:
+    rows[:] = system.encode(junk.mixed_in(recipe.junk_endings, recipe.variation, f"{recipe.seed} {epoch}"))
+    return [row_size(row) for row in rows]
+
+
+def _fit_line(system: DiffNetSystem, job: Job, logits: list[list[float]]) -> list[float] | None:
+    """Platt scaling on the held-out rows, for a pool of half right endings, a quarter wrong ones and a quarter junk."""
+    rows = job.splits.validation
+    spoilt = job.logits(system, Junk(rows).mixed_in(CALIBRATION_JUNK, 0, "calibration"))
+    right = [values[row["label"]] for values, row in zip(logits, rows, strict=True)]
+    wrong = [v for values, row in zip(logits, rows, strict=True) for at, v in enumerate(values) if at != row["label"]]
+    junk = [value for values, row in zip(spoilt, rows, strict=True) for value in values[len(row["endings"]) :]]
+    weights = [share * len(rows) / len(part) for part, share in ((right, 2), (wrong, 1), (junk, 1)) for _ in part]
+    values = np.array(right + wrong + junk)[:, None]
+    line = LogisticRegression().fit(values, np.arange(len(values)) < len(right), weights)
+    # A falling line would rank the fits against the scores.
+    return [round(line.coef_.item(), 4), round(line.intercept_.item(), 4)] if line.coef_.item() > 1e-3 else None
+
+
 def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
     system = _starting_point(recipe, job)
     model, accelerator, splits = system.model, job.accelerator, job.splits
-    make_trainable(model, recipe)
+    adapter = make_trainable(model, recipe)
     pretrained = [
         w for name, w in model.named_parameters() if ".transformer." in name or ".vectors." in name or job.start
     ]
@@ -63,21 +90,27 @@ def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
         "starting weights": weights,
     }
     task = Task([row_size(row) for row in rows], collate, validate if labels else None, hashes)
+    if isinstance(recipe, TransformerRecipe) and (recipe.junk_endings or recipe.variation):
+        task.renew = partial(_renew, rows, system, Junk(splits.train), recipe)
     details: dict[str, Any] = {}
     if isinstance(recipe, TransformerRecipe) and recipe.corpus_stories:
-        from .first_stage import fit_first_stage  # it needs scikit-learn, which is slow to import
-
         details["corpus"] = fit_first_stage(system, recipe, job, task, fit_diffnet)
     progress = job.fit(model, task, recipe)
 
     logits = progress.best_logits or []
     temperature = model.config.temperature = fit_temperature(logits, labels) if recipe.calibrate else 1.0
+    trained = {name: weight.detach().cpu() for name, weight in model.named_parameters() if weight.requires_grad}
+    if adapter:
+        adapter.merge_and_unload()
+    logits = [[value / temperature for value in row] for row in logits]
+    if model.config.fit_loss_weight and recipe.calibrate and len(labels) >= MIN_ROWS:
+        model.config.fit_line = details["fit_line"] = _fit_line(system, job, logits)
     details |= {
         "history": progress.history,
         "best_epoch": progress.best_epoch,
         "steps": progress.step,
         "training_seconds": round(progress.seconds, 1),
         "temperature": temperature,
-        "trained_parameters": sum(weight.numel() for weight in model.parameters() if weight.requires_grad),
+        "trained_parameters": sum(weight.numel() for weight in trained.values()),
     }
-    return Fitted(system, recipe, [[value / temperature for value in row] for row in logits], details)
+    return Fitted(system, recipe, logits, details, trained if adapter else None)

@@ -1,6 +1,7 @@
 """What a run starts from: its rows, the files that its recipe names, and the model that it goes on from."""
 
 import logging
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +9,10 @@ from typing import Any, NamedTuple
 
 from ..data.examples import Example
 from ..data.overlap import fingerprint, hold_out
-from ..data.sources import ReadOptions, describe_data, input_files, load_examples
-from ..errors import DataError, opening_model
+from ..data.sources import Data, ReadOptions, describe_data, input_files, load_examples
+from ..errors import DataError, RecipeError, opening_model
 from ..files import StrPath, file_hash
-from ..hub.folder import CONFIG, RECIPE, fetch, read_json
+from ..hub.folder import ADAPTER, CONFIG, RECIPE, fetch, read_json
 from ..recipes import DEFAULT_RECIPE, keys_of, load_recipe, recipe_names
 from ..recipes.keys import LSTM, Recipe
 
@@ -24,14 +25,31 @@ class Splits(NamedTuple):
     description: dict[str, Any]
 
 
+def several(data: Any) -> list[Data]:
+    """A list of DATA, from one, from several or from None. A list of rows is one."""
+    is_several = isinstance(data, list | tuple) and data and not any(isinstance(item, Mapping) for item in data)
+    return list(data) if is_several else [] if data is None else [data]
+
+
+def _read_split(given: Sequence[Data], options: ReadOptions | None) -> tuple[list[Example], dict[str, Any]]:
+    loaded = [load_examples(data, options, answers="required") for data in given]
+    parts = [describe_data(data) | {"rows": len(rows)} for data, rows in zip(given, loaded, strict=True)]
+    rows, whole = [row for part in loaded for row in part], parts[0]
+    if len(parts) > 1:
+        whole = {
+            "name": " and ".join(part["name"] for part in parts),
+            "terms": " ".join(dict.fromkeys(part["terms"] for part in parts)),
+            "language": whole["language"] if all(part["language"] == whole["language"] for part in parts) else None,
+            "parts": parts,
+        }
+    return rows, whole | {"rows": len(rows), "fingerprint": fingerprint(rows)}
+
+
 def read_splits(recipe: Recipe, sources: dict[str, Any], options: ReadOptions | None) -> Splits:
-    rows = {
-        name: load_examples(data, options, answers="required") for name, data in sources.items() if data is not None
-    }
-    description = {
-        name: {**describe_data(sources[name]), "rows": len(split), "fingerprint": fingerprint(split)}
-        for name, split in rows.items()
-    }
+    rows, description = {}, {}
+    for name, data in sources.items():
+        if given := several(data):
+            rows[name], description[name] = _read_split(given, options)
     given = kept = rows["train"]
     held = rows.get("validation", [])
     if not held and recipe.validation_fraction:
@@ -70,7 +88,16 @@ def input_hashes(recipe: Recipe, start_from: StrPath | None, options: ReadOption
 logger = logging.getLogger(__name__)
 
 # These only say how a new model is built. Its config holds the rest of its architecture.
-_BUILDING_KEYS = ("encoder", "nli_head", "dropout", "vectors", "vocabulary_size", "lowercase", "encoder_reads_story")
+_BUILDING_KEYS = (
+    "encoder",
+    "encoder_revision",
+    "nli_head",
+    "dropout",
+    "vectors",
+    "vocabulary_size",
+    "lowercase",
+    "encoder_reads_story",
+)
 
 
 def _fetch(start_from: StrPath) -> Path:
@@ -86,8 +113,12 @@ def _saved_recipe(start_from: StrPath, folder: Path) -> Recipe:
     """The recipe of a saved model or, if it has none, the paper's for its kind of encoder."""
     if (folder / RECIPE).is_file():
         recipe = load_recipe(folder / RECIPE)
-        # The model has had its first stage.
-        return load_recipe(recipe, corpus_stories=0, teacher=None) if "teacher" in keys_of(recipe) else recipe
+        # The model has had its first stage, and an adapter on it would no longer fit its encoder.
+        return (
+            load_recipe(recipe, corpus_stories=0, teacher=None, adapter_only=False)
+            if "teacher" in keys_of(recipe)
+            else recipe
+        )
     if (folder / CONFIG).is_file() and read_json(folder / CONFIG).get("encoder_type") == "bilstm":
         return load_recipe("bilstm")
     return load_recipe(DEFAULT_RECIPE, encoder=start_from)
@@ -95,16 +126,22 @@ def _saved_recipe(start_from: StrPath, folder: Path) -> Recipe:
 
 def _architecture(recipe: Recipe, start_from: StrPath, folder: Path) -> dict[str, Any]:
     """What the saved model's config says of the recipe's keys. Nothing, if the recipe can't train that model."""
-    if not (folder / CONFIG).is_file() or read_json(folder / CONFIG).get("encoder_type") != recipe.system:
+    if (folder / ADAPTER).is_file():
+        config = read_json(folder / ADAPTER)["config"]
+    else:
+        config = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else {}
+    if config.get("encoder_type") != recipe.system:
         return {}
     from .networks import saved_architecture  # it needs torch
 
     with opening_model(start_from):
-        return saved_architecture(folder, recipe)
+        return saved_architecture(config, recipe)
 
 
 def inherit(recipe: Recipe, start_from: StrPath) -> Recipe:
     """`recipe`, saying how the saved model was built, so that the new folder and its card are true."""
+    if getattr(recipe, "adapter_only", False):
+        raise RecipeError("adapter_only can't go with --from: the adapter would fit that model, not its encoder.")
     folder = _fetch(start_from)
     earlier = _saved_recipe(start_from, folder)
     keys = [key for key in _BUILDING_KEYS if key in keys_of(recipe) and earlier.system == recipe.system]

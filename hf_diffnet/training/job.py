@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelerate import Accelerator
-from torch import nn
+from torch import Tensor, nn
 
 from ..data.examples import Example
 from ..data.sources import ReadOptions
@@ -53,3 +53,4 @@ class Fitted(NamedTuple):
     recipe: Recipe
     validation_logits: list[list[float]]
     details: dict  # for scores.json
+    adapter: dict[str, Tensor] | None = None  # what was trained, before it was merged into the model

@@ -94,7 +94,7 @@ logger = logging.getLogger(__name__)
 TPU_REPORT_STEPS = 20
 # These may change on --resume: they move no weight, or the identity holds a hash of what they name.
 _FREE_KEYS = {"name", "checkpoint_steps", "keep_checkpoints", "gradient_checkpointing", "calibrate", "c_values"}
-_FREE_KEYS |= {"encoder", "vectors", "corpus", "teacher"}
+_FREE_KEYS |= {"encoder", "vectors", "corpus", "teacher", "encoder_revision", "adapter_only"}
 
 
 class Validation(NamedTuple):
@@ -111,6 +111,7 @@ class Task:
     collate: Callable[[list[int]], dict[str, Tensor]]  # from row numbers to the model's arguments, with `labels`
     validate: Callable[[], Validation] | None
     hashes: dict[str, str]  # of the data and the starting weights, so that a change to them stops --resume
+    renew: Callable[[int], Sequence[int]] | None = None  # makes an epoch's rows afresh, and gives their lengths
 
 
 def _rank(epoch: dict[str, float]) -> tuple[float, float]:
@@ -180,7 +181,8 @@ class Loop:
     def _epoch(self, bar: tqdm) -> None:
         progress, recipe = self.progress, self.recipe
         epoch, done = divmod(progress.step, self.epoch_steps)
-        batches = epoch_batches(self.task.lengths, self.batch_rows, recipe.seed, epoch, recipe.group_by_length)
+        lengths = self.task.renew(epoch) if self.task.renew else self.task.lengths
+        batches = epoch_batches(lengths, self.batch_rows, recipe.seed, epoch, recipe.group_by_length)
         batches = batches[: self.total - epoch * self.epoch_steps]
         self.wrapped.train()
         for number, batch in enumerate(batches[done:], start=done + 1):

@@ -1,15 +1,17 @@
 """Building the Diff-Net that a recipe describes."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, fields
-from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from ..data.examples import Example
 from ..errors import RecipeError, opening_model
+from ..hub.adapter import SCALE
 from ..modeling.configuration_diffnet import DiffNetConfig
 from ..modeling.modeling_diffnet import DiffNetForStoryCloze
 from ..modeling.pretrained_diffnet import load_encoder
@@ -20,6 +22,7 @@ from .vectors import build_vocabulary
 
 _LOSS_KEYS = ("cosine_loss_weight", "embedding_l2")
 _SPECIAL_WORDS = 2
+_KEYS = re.compile(r"\.(key|key_proj|k_proj|k_lin)$")
 
 
 def config_settings(recipe: Recipe) -> dict[str, Any]:
@@ -31,7 +34,11 @@ def config_settings(recipe: Recipe) -> dict[str, Any]:
 def new_transformer(recipe: TransformerRecipe) -> DiffNetForStoryCloze:
     with opening_model(recipe.encoder):
         model = DiffNetForStoryCloze.from_encoder(
-            recipe.encoder, nli_head=recipe.nli_head, dropout=recipe.dropout, **config_settings(recipe)
+            recipe.encoder,
+            revision=recipe.encoder_revision,
+            nli_head=recipe.nli_head,
+            dropout=recipe.dropout,
+            **config_settings(recipe),
         )
     assert model.processor is not None
     model.processor.max_length = min(model.processor.max_length, recipe.max_length)
@@ -45,8 +52,10 @@ def new_bilstm(recipe: BiLSTMRecipe, rows: Sequence[Example]) -> DiffNetForStory
     settings = {"words": words, "max_length": recipe.max_length}
     if recipe.encoder:
         with opening_model(recipe.encoder):
-            frozen, _, _ = load_encoder(recipe.encoder, nli_head=False, dropout=None)
-            processor = DiffNetProcessor.from_encoder(recipe.encoder, with_story=recipe.encoder_reads_story, **settings)
+            frozen, _, _ = load_encoder(recipe.encoder, nli_head=False, dropout=None, revision=recipe.encoder_revision)
+            processor = DiffNetProcessor.from_encoder(
+                recipe.encoder, with_story=recipe.encoder_reads_story, revision=recipe.encoder_revision, **settings
+            )
     else:
         frozen, processor = None, DiffNetProcessor(words=words, max_length=recipe.max_length)
     config = DiffNetConfig(
@@ -64,9 +73,9 @@ def new_bilstm(recipe: BiLSTMRecipe, rows: Sequence[Example]) -> DiffNetForStory
     return model
 
 
-def saved_architecture(folder: Path, recipe: Recipe) -> dict[str, Any]:
+def saved_architecture(saved: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
     """A saved model's values for the recipe's keys that more training can't change."""
-    config = DiffNetConfig.from_pretrained(folder)
+    config = DiffNetConfig.from_dict(saved)
     return {key: getattr(config, key) for key in config_settings(recipe) if key not in _LOSS_KEYS}
 
 
@@ -78,14 +87,37 @@ def adopt(model: DiffNetForStoryCloze, recipe: DiffNetRecipe) -> None:
         )
     assert model.processor is not None
     model.config.update(
-        {"temperature": 1.0} | {key: getattr(recipe, key) for key in _LOSS_KEYS if hasattr(recipe, key)}
+        {"temperature": 1.0, "fit_line": None}
+        | {key: getattr(recipe, key) for key in _LOSS_KEYS if hasattr(recipe, key)}
     )
     model.processor.max_length = min(model.processor.max_length, recipe.max_length)
 
 
-def make_trainable(model: DiffNetForStoryCloze, recipe: DiffNetRecipe) -> None:
-    if isinstance(recipe, TransformerRecipe):
-        model.encoder.freeze(recipe.freeze_embeddings, round(recipe.frozen_fraction * len(model.encoder.layers())))
-        if recipe.gradient_checkpointing:
-            model.activation_checkpointing_enable({"use_reentrant": False})
-            model.disable_input_require_grads()  # it would send gradients down through the frozen layers
+def _add_adapter(model: DiffNetForStoryCloze, recipe: TransformerRecipe) -> Any:
+    """LoRA in place of the training of the unfrozen layers, on each of their matrices but the attention's keys."""
+    from peft import LoraConfig, LoraModel
+
+    transformer = model.encoder.transformer
+    unfrozen = {
+        part for part in model.encoder.layers().modules() if isinstance(part, nn.Linear) and part.weight.requires_grad
+    }
+    names = [name for name, part in transformer.named_modules() if part in unfrozen and not _KEYS.search(name)]
+    if not names:
+        raise RecipeError("lora_rank needs a layer to adapt. Lower frozen_fraction.")
+    if model.head.nli:
+        model.head.nli.requires_grad_(False)  # it is half the size of the adapter
+    torch.manual_seed(recipe.seed)
+    config = LoraConfig(r=recipe.lora_rank, lora_alpha=SCALE * recipe.lora_rank, target_modules=names)
+    return LoraModel(transformer, config, "default")
+
+
+def make_trainable(model: DiffNetForStoryCloze, recipe: DiffNetRecipe) -> Any:
+    """Gives PEFT's handle on the adapter, if the recipe has one."""
+    if not isinstance(recipe, TransformerRecipe):
+        return None
+    model.encoder.freeze(recipe.freeze_embeddings, round(recipe.frozen_fraction * len(model.encoder.layers())))
+    adapter = _add_adapter(model, recipe) if recipe.lora_rank else None
+    if recipe.gradient_checkpointing:
+        model.activation_checkpointing_enable({"use_reentrant": False})
+        model.disable_input_require_grads()  # it would send gradients down through the frozen layers
+    return adapter

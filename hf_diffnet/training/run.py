@@ -36,7 +36,7 @@ from ..hub.folder import (
 from ..loading import load_model
 from ..recipes import is_local, load_recipe, publishable, to_yaml, with_defaults
 from ..recipes.keys import LSTM, DiffNetRecipe, Recipe
-from .inputs import Splits, inherit, input_hashes, read_splits, starting_recipe
+from .inputs import Splits, inherit, input_hashes, read_splits, several, starting_recipe
 
 if TYPE_CHECKING:
     from accelerate import Accelerator
@@ -84,7 +84,7 @@ def _check_folder(folder: Path, resume: bool, overwrite: bool) -> None:
 def train(
     recipe: StrPath | Recipe | None = None,
     *,
-    train: Data,
+    train: Data | Sequence[Data],
     output_dir: StrPath,
     validation: Data | None = None,
     test: Data | None = None,
@@ -100,8 +100,9 @@ def train(
 ) -> dict[str, Any]:
     """Train a recipe, with `changes` to its keys, and save the model. Gives what the folder's `scores.json` holds.
 
-    `train`, `validation` and `test` are each a file, a named split, or rows. The recipe defaults to that of the model
-    `start_from`, or else to `bert-large`. `perturb` changes each split once it is read, as a retrained probe does.
+    `train`, `validation` and `test` are each a file, a named split or rows, or a list of those. The recipe defaults to
+    that of the model `start_from`, or else to `bert-large`. `perturb` changes each split once it is read, as a
+    retrained probe does.
     """
     started, folder = time.perf_counter(), Path(output_dir).expanduser()
     resolved = load_recipe(recipe or starting_recipe(start_from), **changes)
@@ -113,7 +114,7 @@ def train(
         splits = splits._replace(
             train=perturb(splits.train), validation=perturb(splits.validation), test=perturb(splits.test)
         )
-    inputs = [file for data in sources.values() if data is not None for file in input_files(data, options)]
+    inputs = [file for given in sources.values() for data in several(given) for file in input_files(data, options)]
     refuse_overwriting_inputs([folder / name for name in (CARD, CONFIG, SCORES, TRAINED_ON)], inputs)
     guard_output(folder, overwrite=True, source=start_from)
 
@@ -232,8 +233,15 @@ def score_run(fitted: "Fitted", job: "Job", started: float) -> dict[str, Any]:
 
 def save_run(fitted: "Fitted", scores: dict[str, Any], folder: Path) -> None:
     system: Any = fitted.system
-    with new_model(folder, "diffnet" if isinstance(fitted.recipe, DiffNetRecipe) else fitted.recipe.system) as staging:
-        system.save(staging)
+    recipe: Any = fitted.recipe
+    kind = "diffnet" if isinstance(recipe, DiffNetRecipe) else recipe.system
+    with new_model(folder, "adapter" if getattr(recipe, "adapter_only", False) else kind) as staging:
+        if fitted.adapter and recipe.adapter_only:
+            from ..hub.adapter import save_adapter
+
+            save_adapter(staging, system.model, fitted.adapter, recipe.encoder, recipe.encoder_revision)
+        else:
+            system.save(staging)
         write_trained_on(staging, system.trained_on)
         (staging / RECIPE).write_text(to_yaml(asdict(fitted.recipe)), encoding="utf-8")
         write_json(staging / SCORES, scores)

@@ -52,6 +52,11 @@ def find_names(stories: Sequence[Story]) -> set[str]:
     }
 
 
+def names_in(sentences: Sequence[str], names: AbstractSet[str]) -> list[str]:
+    """The most frequent first."""
+    return [word for word, _ in Counter(_WORD.findall(" ".join(sentences))).most_common() if word in names]
+
+
 def _read(sentences: Sequence[str], names: AbstractSet[str]) -> _Text:
     text = _Text([], [])
     for word in _WORD.findall(" ".join(sentences)):
@@ -71,7 +76,7 @@ def _neighbours(texts: Sequence[_Text], count: int) -> list[list[int]]:
         return search.kneighbors(vectors[:count], return_distance=False).tolist()
 
 
-def _renamed(ending: str, old: str | None, new: str | None) -> str:
+def renamed(ending: str, old: str | None, new: str | None) -> str:
     return _WORD.sub(lambda word: new if new and word[0] == old else word[0], ending)
 
 
@@ -93,13 +98,11 @@ def with_wrong_endings(stories: Sequence[Story], count: int) -> list[Example]:
     """
     names = find_names(stories)
     texts = [_read(story["story"][:-1], names) for story in stories]
-    main_names = [
-        next((person for person, _ in Counter(text.people).most_common() if person in names), None) for text in texts
-    ]
+    main_names = [next(iter(names_in(story["story"][:-1], names)), None) for story in stories]
     examples: list[Example] = []
     for at, near in enumerate(_neighbours(texts, count)):
         *sentences, right = stories[at]["story"]
-        lent = (_renamed(stories[other]["story"][-1], main_names[other], main_names[at]) for other in near)
+        lent = (renamed(stories[other]["story"][-1], main_names[other], main_names[at]) for other in near)
         if candidates := [ending for ending in lent if wording(ending) != wording(right)]:
             wrong = _most_alike(right, candidates, texts[at], names)
             # No Diff-Net's score depends on the endings' order.

@@ -1,0 +1,20 @@
+# Judges each candidate alone, and learns to refuse junk. It is the recipe of `builtin:ranker`.
+system: transformer
+encoder: cross-encoder/nli-deberta-v3-base
+encoder_revision: 6c749ce3425cd33b46d187e45b92bbf96ee12ec7
+layout: story-first
+head: linear
+head_dropout: 0.0
+dropout: 0.0
+nli_head: null
+freeze_embeddings: true
+frozen_fraction: 0.5
+lora_rank: 16
+junk_endings: 2
+variation: 0.12
+fit_loss_weight: 1.0
+epochs: 2
+batch_size: 8
+learning_rate: 4.0e-4
+weight_decay: 0.01
+warmup: 0.1

@@ -1,0 +1,111 @@
+"""How a model fares against junk, on long stories and on other benchmarks. The scripts beside this one call it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+from hf_diffnet import ReadOptions, System, evaluate_model, load_examples
+from hf_diffnet.data.examples import Example
+from hf_diffnet.data.text import words
+from hf_diffnet.training.junk import Junk, Kind, Material, phrase
+
+# Each benchmark's training and development files, under `benchmarks` in HF_DIFFNET_DATA.
+BENCHMARKS = {
+    "socialiqa": {"train": "socialiqa/train.jsonl.gz", "dev": "socialiqa/dev.jsonl"},
+    "ecare": {"train": "ecare/train.jsonl.gz", "dev": "ecare/dev.jsonl"},
+    "piqa": {"train": "piqa/train.jsonl.gz", "dev": "piqa/valid.jsonl"},
+    "codah": {"dev": "codah/full_data.tsv"},
+}
+CODAH_COLUMNS = ReadOptions(story_column="2", ending_column="3,4,5,6", label_column="7", label_base=0)
+JUNK_IN_A_ROW = 5
+
+
+def _keywords(given: Material) -> str:
+    topic = [word for word in dict.fromkeys(words(" ".join(given.story))) if word not in ENGLISH_STOP_WORDS]
+    return ", ".join(given.rng.sample(topic, min(5, len(topic))))
+
+
+def _spliced(given: Material) -> str:
+    first, second = given.words, given.other[0].split()
+    return " ".join(first[: max(2, len(first) // 2)] + second)
+
+
+def _misspelt(given: Material) -> str:
+    return " ".join("".join(given.rng.sample(word, len(word))) for word in given.words) + "."
+
+
+# No model is trained on these.
+UNSEEN: dict[str, Kind] = {
+    "code": partial(
+        phrase,
+        [
+            "{for i in range(10): print(i)|def main(): return 0|import os, sys|x = y + 1;|return false;}",
+            "SELECT {*|name|id} FROM {users|stories} WHERE name = 'NAME';",
+            "<{div|p|span} class='{story|main}'></{div|p}>",
+        ],
+    ),
+    "question": partial(
+        phrase,
+        [
+            "{What|Why|How} did NAME {do next|feel|do that|decide}?",
+            "{What|Which} is the {moral|main idea|best title} of {the|this} story?",
+        ],
+    ),
+    "chat": partial(phrase, ["{lol|haha|omg|brb|idk} {same|so true|first comment|anyone here}{| 😂| 👍👍|!!!}"]),
+    "proverb": partial(
+        phrase,
+        [
+            "{A rolling stone gathers no moss|Still waters run deep|All roads lead to Rome|Walls have ears}.",
+            "{Too many cooks spoil the broth|A watched pot never boils|Every dog has its day}.",
+        ],
+    ),
+    "keywords": _keywords,
+    "spliced": _spliced,
+    "misspelt": _misspelt,
+}
+
+
+def benchmark_rows(name: str, split: str, count: int) -> list[Example]:
+    path = Path(os.environ["HF_DIFFNET_DATA"], "benchmarks", BENCHMARKS[name][split])
+    rows = load_examples(path, CODAH_COLUMNS if name == "codah" else None, answers="required")
+    return Random(0).sample(rows, min(count, len(rows)))
+
+
+def on_other_benchmarks(system: System, count: int) -> dict[str, Any]:
+    return {name: evaluate_model(system, benchmark_rows(name, "dev", count)) for name in BENCHMARKS}
+
+
+def against_junk(system: System, rows: Sequence[Example], kinds: Mapping[str, Kind]) -> dict[str, Any]:
+    """Each story gets one candidate of each kind. Five of those, drawn at random, make its mixed and all-junk rows.
+
+    The system must have a fit, so that a candidate's value in one row holds in any other.
+    """
+    rng, junk = Random(0), Junk(rows, kinds)
+    made = [{kind: text for kind in kinds if (text := junk.candidate(row, kind, rng))} for row in junk.rows]
+    found = system.predict(
+        {**row, "endings": [*row["endings"], *own.values()]} for row, own in zip(rows, made, strict=True)
+    )
+    by_kind: dict[str, list[tuple[bool, bool]]] = {kind: [] for kind in kinds}
+    stories = []
+    for row, own, prediction in zip(rows, made, found, strict=True):
+        written, fits = np.split(prediction["fit"], [len(row["endings"])])
+        right, wrong = written[row["label"]], np.delete(written, row["label"]).max()
+        for kind, fit in zip(own, fits, strict=True):
+            by_kind[kind].append((fit >= right, fit >= 0.5))
+        best_junk = max(rng.sample(list(fits), JUNK_IN_A_ROW))
+        stories.append([right > wrong, right > max(wrong, best_junk), right >= 0.5, wrong >= 0.5, best_junk < 0.5])
+    names = ("accuracy", "right_first_with_junk", "right_passes", "wrong_passes", "all_junk_refused")
+    return {
+        "n": len(rows),
+        **dict(zip(names, np.mean(stories, 0).tolist(), strict=True)),
+        "kinds": {
+            kind: dict(zip(("n", "beats_right", "passes"), [len(pairs), *np.mean(pairs, 0).tolist()], strict=True))
+            for kind, pairs in by_kind.items()
+        },
+    }
