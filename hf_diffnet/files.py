@@ -1,5 +1,6 @@
 """Knowing files by their contents, and writing them so that a half-written one never has its final name."""
 
+import errno
 import hashlib
 import json
 import os
@@ -13,6 +14,7 @@ from typing import Any
 from .errors import DiffNetError
 
 StrPath = str | os.PathLike[str]
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def sync(path: Path) -> None:
@@ -37,6 +39,10 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         yield partial
         sync(partial)
         os.replace(partial, target)
+    except OSError as error:
+        if error.errno in _NO_ROOM and error.filename is None or error.filename == str(partial):
+            error.filename = os.fspath(path)  # a failed write names no file, or the temporary one
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

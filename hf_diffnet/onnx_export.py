@@ -37,6 +37,7 @@ class _Logits(nn.Module):
 
 
 def _quantise(source: Path, target: Path) -> None:
+    onnx_runtime()
     import onnx
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
@@ -126,10 +127,13 @@ def _compare(original: DiffNetSystem, exported: ExportedSystem, int8: bool) -> d
     }
 
 
-def export_model(model: StrPath, output_dir: StrPath, *, int8: bool = False, overwrite: bool = False) -> dict[str, Any]:
+def export_model(
+    model: StrPath, output_dir: StrPath, *, int8: bool = False, overwrite: bool = False, revision: str | None = None
+) -> dict[str, Any]:
     """Write a folder that `load_model` runs on ONNX Runtime. Gives how closely it matches the original."""
     onnx_runtime()
-    system, source, folder = load_model(model, device="cpu"), fetch(model), Path(output_dir).expanduser()
+    system = load_model(model, device="cpu", revision=revision)
+    source, folder = fetch(model, revision), Path(output_dir).expanduser()
     if not isinstance(system, DiffNetSystem):
         raise ModelError(f"export takes a Diff-Net, and {model} holds a baseline or an exported model.")
     with claim(folder):

@@ -99,6 +99,8 @@ class Tiny:
             tokenizer = make_tokenizer(family)
             sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.3}
             own = {"distilbert": {"hidden_dim": 32}, "gpt2": {"bos_token_id": 0, "eos_token_id": 2}}
+            own |= {family: {"embedding_size": 16, "intermediate_size": 32} for family in ("albert", "convbert")}
+            own |= {"longformer": {"attention_window": 8, "intermediate_size": 32}}
             sizes |= own.get(family, {"intermediate_size": 32}) | (_DEBERTA if family == "deberta-v2" else {})
             labels = {"id2label": {0: "ENTAILMENT", 1: "NEUTRAL", 2: "CONTRADICTION"}} if nli else {}
             config = transformers.AutoConfig.for_model(

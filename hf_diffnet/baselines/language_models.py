@@ -5,6 +5,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from ..data.examples import Example
 from ..errors import ModelError
 from ..files import StrPath
 from ..modeling.layouts_diffnet import fit
-from ..modeling.pretrained_diffnet import SAFE_LOADING
+from ..modeling.pretrained_diffnet import load_weights, refuse_missing
 from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..modeling.words_diffnet import UNKNOWN_WORD, split_words
 from ..systems.base import Cache, System, WithCuts, batch_tokens, in_batches, uncached
@@ -130,12 +131,11 @@ class CausalLanguageModel(LanguageModel):
     def __init__(self, name: StrPath) -> None:
         super().__init__()
         self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        self.model = AutoModelForCausalLM.from_pretrained(
-            name, dtype=torch.float32, trust_remote_code=False, **SAFE_LOADING
-        )
+        self.model, missing = load_weights(AutoModelForCausalLM, name, dtype=torch.float32, trust_remote_code=False)
         starts = [n for n in (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id) if n is not None]
         if not starts or self._sees_ahead():
             raise ModelError(f"{name} is not a causal language model. Choose one such as openai-community/gpt2.")
+        refuse_missing(name, missing)
         self.start_id = starts[0]
         self.max_length = min(MAX_LENGTH, getattr(self.model.config, "max_position_embeddings", MAX_LENGTH))
 
@@ -193,6 +193,6 @@ class LanguageModelSystem(System):
             self.style.save(folder)
 
     @classmethod
-    def load(cls, kind: str, folder: Path, device: str) -> "LanguageModelSystem":
+    def load(cls, kind: str, folder: Path, **place: Any) -> "LanguageModelSystem":
         style = StyleClassifier.load(folder) if kind == "style-lm" else None
-        return cls(kind, load_language_model(folder).to(device), style)
+        return cls(kind, load_language_model(folder).to(**place), style)

@@ -1,10 +1,13 @@
 """Finds the command, runs it, and turns a user's mistake into a message and status 2."""
 
 import argparse
+import errno
 import logging
 import os
 import signal
 import sys
+import tempfile
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -59,20 +62,25 @@ def _show_messages() -> None:
 def run_guarded(action: Callable[[], None]) -> int:
     """Run a command, and give its exit status."""
     _show_messages()
-    previous = signal.signal(signal.SIGTERM, _stop)
+    # Only the main thread may handle signals, and a TPU's launcher runs the command in another.
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    previous = signal.signal(signal.SIGTERM, _stop) if in_main_thread else None
     try:
         action()
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has what it wanted
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (DiffNetError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        unnamed = isinstance(error, OSError) and error.errno == errno.ENOSPC and not error.filename
+        place = f", for standard output or a temporary file in {tempfile.gettempdir()}" if unnamed else ""
+        print(f"Error: {error}{place}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        if in_main_thread:
+            signal.signal(signal.SIGTERM, previous)
     return 0
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 from typing import Any
 
 from ..errors import DiffNetError
@@ -28,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output-dir", required=True, metavar="DIR", help="the model's folder")
     for key, metavar in _SHORTCUTS.items():
         parser.add_argument("--" + key.replace("_", "-"), metavar=metavar, help=f"the same as --set {key}={metavar}")
+    parser.add_argument("--revision", metavar="REF", help="the same as --set encoder_revision=REF")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a key of the recipe")
     parser.add_argument("--from", dest="start_from", metavar="MODEL", help="go on training this model")
     parser.add_argument("--resume", action="store_true", help="go on from the last checkpoint in DIR")
@@ -48,8 +48,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     changes: dict[str, Any] = parse_assignments(arguments.set)
     changes |= {key: getattr(arguments, key) for key in _SHORTCUTS if getattr(arguments, key) is not None}
-    if arguments.start_from and "encoder" in changes:
-        raise DiffNetError("--from brings its own encoder. Leave out --encoder.")
+    changes |= {"encoder_revision": arguments.revision} if arguments.revision else {}
+    if arguments.start_from and changes.keys() & {"encoder", "encoder_revision"}:
+        raise DiffNetError("--from brings its own encoder. Leave out --encoder and --revision.")
     if arguments.private and not arguments.push_to_hub:
         raise DiffNetError("--private goes with --push-to-hub.")
     scores = train(
@@ -66,7 +67,9 @@ def run(arguments: argparse.Namespace) -> None:
         private=arguments.private,
         options=read_options(arguments),
     )
-    if os.environ.get("RANK", "0") != "0":
+    from accelerate import PartialState
+
+    if not PartialState().is_main_process:
         return
     if arguments.json:
         print(json.dumps(scores))

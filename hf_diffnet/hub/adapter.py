@@ -1,6 +1,7 @@
 """A model that is stored as a LoRA adapter and a head, beside the name and commit of its encoder."""
 
 import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from torch import Tensor
 from ..errors import ModelError, opening_model
 from ..files import write_json
 from ..modeling.modeling_diffnet import DiffNetForStoryCloze
-from .folder import ADAPTER, read_json, read_trained_on
+from .folder import ADAPTER, CARD, RECIPE, SCORES, new_model, read_json, read_manifest, read_trained_on
 
 WEIGHTS = "adapter.safetensors"
 # PEFT's lora_alpha over the rank.
@@ -56,3 +57,13 @@ def open_adapter(folder: Path, **options: Any) -> DiffNetForStoryCloze:
     assert model.processor is not None
     model.processor.max_length, model.trained_on = saved["max_length"], read_trained_on(folder)
     return model
+
+
+def write_merged(folder: Path, target: Path) -> dict[str, Any]:
+    """Write the whole model, with the adapter's card, recipe and scores. Gives its manifest."""
+    with new_model(target, "diffnet") as staging:
+        open_adapter(folder).save_pretrained(staging)
+        for name in (CARD, RECIPE, SCORES):
+            if (folder / name).is_file():
+                shutil.copyfile(folder / name, staging / name)
+    return read_manifest(target, target)

@@ -10,11 +10,10 @@ from typing import Any
 import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
+from ..modeling.hub_diffnet import MODEL_ID
 from ..recipes import load_recipe, recipe_names
 
 TEMPLATE = Path(__file__).parent / "templates" / "model_card.md.jinja"
-# Stands where the repository's id will be. Publishing replaces it.
-MODEL_ID = "YOUR_NAME/YOUR_MODEL"
 
 _METRICS = {"accuracy": "Accuracy", "ci_low": "Accuracy, 95% interval, low", "ci_high": "Accuracy, 95% interval, high"}
 _SUMMARIES = {
@@ -39,7 +38,8 @@ def _argument(text: object) -> str:
 
 
 def rebuild_command(scores: Mapping[str, Any]) -> str:
-    recipe = scores["recipe"]
+    commit = scores.get("base_model_revision")
+    recipe = scores["recipe"] | ({"encoder_revision": commit} if commit else {})
     named = asdict(load_recipe(recipe["name"])) if recipe["name"] in recipe_names() else None
     words = ["hf-diffnet train --recipe", recipe["name"] if named else "recipe.yaml"]
     for key, value in recipe.items():

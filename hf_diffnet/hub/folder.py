@@ -17,7 +17,7 @@ from safetensors import SafetensorError
 
 from ..errors import DiffNetError, ModelError
 from ..files import StrPath, sync, write_json
-from ..modeling.versions_diffnet import check_format_version
+from ..modeling.files_diffnet import check_format_version
 
 FOLDER_FORMAT = 1
 BUILTIN = Path(__file__).parents[1] / "builtin"

@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from huggingface_hub import CommitOperationAdd, HfApi
 from huggingface_hub.errors import LocalTokenNotFoundError
@@ -12,8 +14,7 @@ from ..errors import DiffNetError, ModelError, first_line
 from ..files import StrPath
 from ..modeling.hub_diffnet import open_repository, publish
 from ..recipes import load_recipe, publishable, to_yaml
-from .card import MODEL_ID
-from .folder import CARD, MANIFEST, RECIPE, fetch, local_folder, read_manifest
+from .folder import CARD, MANIFEST, RECIPE, SCORES, fetch, local_folder, read_manifest
 
 
 @contextmanager
@@ -39,16 +40,30 @@ def check_repository(repo_id: str, private: bool) -> None:
         api.preupload_lfs_files(full_id, [CommitOperationAdd(MANIFEST, b"{}")])
 
 
-def _contents(folder: Path, name: str, repo_id: str) -> Path | bytes:
-    if name == CARD:
-        return (folder / name).read_text(encoding="utf-8").replace(MODEL_ID, repo_id).encode()
-    if name == RECIPE:
-        return to_yaml(publishable(load_recipe(folder / name))).encode()
-    return folder / name
+def _upload(folder: Path, names: list[str], repo_id: str, **options: Any) -> str:
+    files: dict[str, Path | bytes] = {name: folder / name for name in names if name != CARD}
+    if RECIPE in files:
+        files[RECIPE] = to_yaml(publishable(load_recipe(folder / RECIPE))).encode()
+    if SCORES in files:
+        files[SCORES] = (folder / SCORES).read_bytes()
+    card = (folder / CARD).read_text(encoding="utf-8") if CARD in names else None
+    return publish(repo_id, files, card, **options).commit_url
 
 
-def push(model: StrPath, repo_id: str, *, private: bool = False) -> str:
-    """Upload the model's own files, and nothing else that lies in its folder. Gives the commit's address."""
+def push(
+    model: StrPath,
+    repo_id: str,
+    *,
+    private: bool = False,
+    revision: str | None = None,
+    overwrite: bool = False,
+    keep_card: bool = False,
+) -> str:
+    """Upload the model's own files, and nothing else that lies in its folder. Gives the commit's address.
+
+    It replaces the model on the branch `revision`, which is created if need be. Replacing another kind of model, or an
+    edited card, needs `overwrite`, and `keep_card` leaves such a card. An adapter is merged into its encoder first.
+    """
     if not local_folder(model).is_dir():
         raise ModelError(f"There is no model folder at {model}.")
     folder = fetch(model)
@@ -57,9 +72,20 @@ def push(model: StrPath, repo_id: str, *, private: bool = False) -> str:
         raise ModelError(f"{model} holds an NLI model, not one that hf-diffnet trained.")
     if manifest["kind"] == "diffnet" and not (folder / "processor_config.json").is_file():
         raise ModelError(f"{model} is incomplete: it lacks processor_config.json.")
-    names = [name for name in (*manifest["files"], MANIFEST) if (folder / name).is_file()]
-    again = shlex.join(["hf-diffnet", "push", str(model), repo_id, *["--private"] * private])
-    with _talking_to_hub(repo_id, f"The model is safe in {model}. To try again: {again}"):
-        return publish(
-            repo_id, lambda full_id, _: {name: _contents(folder, name, full_id) for name in names}, private
-        ).commit_url
+    flags = {
+        "--private": private,
+        "--overwrite": overwrite,
+        "--keep-card": keep_card,
+        f"--revision={revision}": revision,
+    }
+    again = shlex.join(["hf-diffnet", "push", str(model), repo_id, *(flag for flag, given in flags.items() if given)])
+    with TemporaryDirectory() as scratch:
+        if manifest["kind"] == "adapter":  # so that the repository opens with transformers alone
+            from .adapter import write_merged
+
+            folder, manifest = Path(scratch), write_merged(folder, Path(scratch))
+        names = [name for name in (*manifest["files"], MANIFEST) if (folder / name).is_file()]
+        with _talking_to_hub(repo_id, f"The model is safe in {model}. To try again: {again}"):
+            return _upload(
+                folder, names, repo_id, private=private, revision=revision, overwrite=overwrite, keep_card=keep_card
+            )

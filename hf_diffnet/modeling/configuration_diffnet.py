@@ -6,7 +6,7 @@ from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
-from .versions_diffnet import FORMAT_VERSION, check_format_version
+from .files_diffnet import FORMAT_VERSION, check_format_version
 
 TASK = "story-cloze"
 

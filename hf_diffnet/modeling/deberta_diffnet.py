@@ -1,8 +1,8 @@
 """DeBERTa-v3's forward pass on its stock modules, with the same numbers for less work.
 
 The stock layer projects all 512 relative positions on every call, and takes no positions for each row. This one
-projects those in use, and its last layer computes only the tokens that the head reads. In scoring, padding takes part
-in nothing but the attention.
+projects those in use, and its last layer computes only the tokens that the head reads. Without dropout, padding takes
+part in nothing but the attention.
 """
 
 import math
@@ -61,7 +61,9 @@ def _relative_embeddings(encoder: nn.Module, reach: int | Tensor, device: torch.
     buckets = encoder.position_buckets
     distances = torch.arange(1 - reach, reach, device=device)
     rows = _bucket(distances, buckets // 2, encoder.max_relative_positions) + buckets
-    return encoder.get_rel_embedding()[rows.clamp(0, 2 * buckets - 1)]
+    # The modules are called, and their weights not read, since offloading brings a weight back only for a call.
+    table = encoder.rel_embeddings(torch.arange(2 * buckets, device=device))
+    return getattr(encoder, "LayerNorm", nn.Identity())(table)[rows.clamp(0, 2 * buckets - 1)]
 
 
 def _by_head(states: Tensor, heads: int) -> Tensor:
@@ -122,22 +124,33 @@ def _layer(
 
 
 def run_deberta(
-    model: nn.Module, input_ids: Tensor, token_type_ids: Tensor, positions: Tensor, mask: Tensor, wanted: Tensor
+    model: nn.Module,
+    tokens: dict[str, Tensor],
+    token_type_ids: Tensor,
+    positions: Tensor,
+    mask: Tensor,
+    wanted: Tensor,
+    every_layer: list[Tensor] | None = None,
 ) -> Tensor:
-    """The last states (rows, W, H) of the tokens `wanted` (rows, W). `mask` (rows, L, L) says who attends to whom."""
-    states = model.embeddings(input_ids=input_ids, token_type_ids=token_type_ids, position_ids=positions)
+    """The last states (rows, W, H) of the tokens `wanted` (rows, W). `mask` (rows, L, L) says who attends to whom.
+
+    `tokens` holds `input_ids` or `inputs_embeds`. `every_layer` gets the embeddings and each layer's states.
+    """
+    states = model.embeddings(**tokens, token_type_ids=token_type_ids, position_ids=positions)
     # An exported graph may follow the values. On a TPU, every shape must follow from the inputs' shapes.
     reach = positions.shape[1] if positions.device.type == "xla" else positions.max() + 1
     relative = _relative_embeddings(model.encoder, reach, states.device)
     distance = positions[:, :, None] - positions[:, None, :] + (reach - 1)
     heads = model.config.num_attention_heads
     pairs = _pairs(distance, mask, heads)
-    # Training keeps its padding, so that a seed draws the same dropout wherever it runs.
-    packs = not model.training and can_read_values(states)
+    # Dropout keeps the padding, so that a seed draws the same wherever it runs.
+    packs = not (model.training and model.config.hidden_dropout_prob) and can_read_values(states)
     asking = asked = _Packing(mask.any(1) if packs else None)
     states = asked.pack(states)
 
     for layer in model.encoder.layer:
+        if every_layer is not None:
+            every_layer.append(asked.unpack(states))
         queries = states
         if layer is model.encoder.layer[-1]:
             queries, distance, mask = (take_tokens(whole, wanted) for whole in (asked.unpack(states), distance, mask))
@@ -148,4 +161,7 @@ def run_deberta(
         inputs = (layer, queries, states, relative, pairs, asking, asked)
         recompute = layer.gradient_checkpointing and layer.training
         states = checkpoint(_layer, *inputs, use_reentrant=False) if recompute else _layer(*inputs)
-    return asking.unpack(states)
+    states = asking.unpack(states)
+    if every_layer is not None:
+        every_layer.append(states)
+    return states

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,26 +16,38 @@ from transformers.utils import ModelOutput
 
 from .bilstm_diffnet import BiLSTMEncoder
 from .configuration_diffnet import DiffNetConfig
+from .files_diffnet import hub_options, read_json, save_code, split_hub_options
 from .head_diffnet import DiffNetHead, Highway, cosine_loss, fit_loss
-from .hub_diffnet import hub_options, push_model, read_json, save_code, split_hub_options
+from .hub_diffnet import publish
 
 # Named here so that transformers, which follows imports, copies it along with the model.
 from .pipeline_diffnet import StoryClozePipeline  # noqa: F401
-from .pretrained_diffnet import SAFE_LOADING, load_encoder
+from .pretrained_diffnet import SAFE_LOADING, load_encoder, refuse_missing
 from .processing_diffnet import PROCESSOR_FILE, DiffNetProcessor
-from .tensors_diffnet import IGNORED_LABEL, can_read_values, check_shapes
+from .tensors_diffnet import IGNORED_LABEL, as_dtype, can_read_values, check_shapes
 from .transformer_diffnet import TransformerEncoder
 
 DEFAULT_ENCODER = "google-bert/bert-large-uncased"
 TRAINED_ON_FILE = "trained_on.json"
+_PUSH_OPTIONS = (
+    "repo_id", "token", "private", "revision", "tags", "commit_message", "commit_description", "create_pr", "overwrite",
+    "keep_card",
+)  # fmt: skip
+# Below a story's other logits by this much, an ending that it lacks has a probability of 1e-13.
+_ABSENT_GAP = 30.0
 
 
 @dataclass
 class DiffNetOutput(ModelOutput):
-    """`logits` is (stories, endings). An ending that a story doesn't have gets float32's lowest value."""
+    """`logits` is (stories, endings). An ending that a story doesn't have gets float32's lowest value.
+
+    `hidden_states` has the embeddings and each layer's output, as (sequences, tokens, size). As in a stock
+    multiple-choice model there is a sequence for each story and ending, unless the layout reads the story once.
+    """
 
     loss: Tensor | None = None
     logits: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
 
 
 class DiffNetForStoryCloze(PreTrainedModel):
@@ -49,6 +62,7 @@ class DiffNetForStoryCloze(PreTrainedModel):
     supports_gradient_checkpointing = True
     accepts_loss_kwargs = False
     _supports_sdpa = True
+    _no_split_modules = ["DiffNetHead"]
 
     def __init__(self, config: DiffNetConfig, transformer: nn.Module | None = None) -> None:
         super().__init__(config)
@@ -87,6 +101,20 @@ class DiffNetForStoryCloze(PreTrainedModel):
     def get_input_embeddings(self) -> nn.Module:
         return self.encoder.get_input_embeddings()
 
+    def set_input_embeddings(self, value: nn.Module) -> None:
+        self._transformer().set_input_embeddings(value)
+        self.config.encoder_config["vocab_size"] = self._transformer().config.vocab_size = len(value.weight)
+
+    def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> nn.Module:
+        """As on a stock model. Add the new tokens to `processor.tokenizer`."""
+        self.set_input_embeddings(self._transformer().resize_token_embeddings(*args, **kwargs))
+        return self.get_input_embeddings()
+
+    def _transformer(self) -> Any:
+        if isinstance(self.encoder, BiLSTMEncoder):
+            raise ValueError("A BiLSTM has no inputs_embeds, no hidden_states and no token embeddings to change.")
+        return self.encoder.transformer
+
     @classmethod
     def from_encoder(
         cls,
@@ -94,6 +122,7 @@ class DiffNetForStoryCloze(PreTrainedModel):
         *,
         nli_head: bool | None = False,
         dropout: float | None = None,
+        dtype: torch.dtype | str | None = None,
         **settings: Any,
     ) -> "DiffNetForStoryCloze":
         """A new head on a pretrained encoder, with the matching processor as `model.processor`.
@@ -102,6 +131,7 @@ class DiffNetForStoryCloze(PreTrainedModel):
             encoder: A Hub id or a folder.
             nli_head: Start the score from the encoder's NLI classifier. `None` does so if it has one.
             dropout: Replaces the encoder's own dropout rates.
+            dtype: The weights' type. The default is float32, whatever the encoder is stored in.
             settings: Any setting of `DiffNetConfig`, and the Hub's options, such as `revision` and `token`.
         """
         hub, settings = split_hub_options(settings)
@@ -113,19 +143,15 @@ class DiffNetForStoryCloze(PreTrainedModel):
         model.processor = DiffNetProcessor.from_encoder(
             encoder, layout=model.config.layout, independent=bool(model.config.fit_loss_weight), **hub
         )
-        return model.eval()
+        return (model.to(as_dtype(dtype)) if dtype else model).eval()
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
         name, hub = pretrained_model_name_or_path, hub_options(kwargs)
         with_info = kwargs.pop("output_loading_info", False)
         model, info = super().from_pretrained(name, *args, output_loading_info=True, **SAFE_LOADING | kwargs)
-        if info["missing_keys"] and not with_info:  # transformers would fill them at random
-            missing = sorted(info["missing_keys"])
-            raise ValueError(
-                f"{name} lacks {len(missing)} of the model's tensors, such as {missing[0]}. "
-                "To put a new head on an encoder, use from_encoder."
-            )
+        if not with_info:
+            refuse_missing(name, info["missing_keys"], "To put a new head on an encoder, use from_encoder.")
         model._freeze_features()
         if name is not None:
             model.trained_on = frozenset(read_json(name, TRAINED_ON_FILE, hub) or ())
@@ -136,9 +162,11 @@ class DiffNetForStoryCloze(PreTrainedModel):
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
         """Save the weights with the processor, the training record, and the code that runs them."""
         if kwargs.pop("push_to_hub", False):  # the stock path would upload the weights alone
-            self.save_pretrained(save_directory)
-            options = {key: kwargs[key] for key in ("token", "private", "commit_message", "create_pr") if key in kwargs}
-            self.push_to_hub(kwargs.get("repo_id", Path(save_directory).name), **options)
+            options = {key: kwargs.pop(key) for key in _PUSH_OPTIONS if key in kwargs}
+            self.save_pretrained(save_directory, *args, **kwargs)
+            if kwargs.get("is_main_process", True):
+                options |= {key: kwargs[key] for key in kwargs.keys() & {"max_shard_size"}}
+                self.push_to_hub(**{"repo_id": Path(save_directory).name} | options)
             return
         super().save_pretrained(save_directory, *args, **kwargs)
         if kwargs.get("is_main_process", True):
@@ -156,8 +184,24 @@ class DiffNetForStoryCloze(PreTrainedModel):
         max_shard_size: Any = "50GB",
         **options: Any,
     ) -> Any:
-        """Publish all that `save_pretrained` writes, in one commit. `options` go to `HfApi.create_commit`."""
-        return push_model(self, repo_id, private, token, max_shard_size, **options)
+        """Publish all that `save_pretrained` writes, in one commit, in place of the repository's model.
+
+        `options` are the stock ones, such as `revision`, `tags` and `commit_message`. With `overwrite=True` it may
+        replace an edited card or another kind of model, and with `keep_card=True` it leaves an edited card as it is.
+        """
+        if self.processor is None:
+            raise ValueError("The model has no processor, and couldn't predict once published. Set model.processor.")
+        options["tags"] = options.get("tags") or self.model_tags
+        with tempfile.TemporaryDirectory() as folder:
+            self.save_pretrained(folder, max_shard_size=max_shard_size)
+            files = {file.name: file for file in Path(folder).iterdir()}
+            try:
+                return publish(repo_id, files, private=private, token=token, **options)
+            except Exception as error:
+                error.add_note(
+                    "The model in memory is unchanged. Call push_to_hub again, or keep it with save_pretrained."
+                )
+                raise
 
     def forward(
         self,
@@ -176,25 +220,41 @@ class DiffNetForStoryCloze(PreTrainedModel):
         labels: Tensor | None = None,
         return_dict: bool | None = None,
         teacher_scores: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
+        output_hidden_states: bool | None = None,
+        output_attentions: bool | None = None,
+        for_a_loss: Tensor | None = None,
     ) -> Any:
         """Score a batch from `DiffNetProcessor`, which says what each tensor holds.
 
         `labels` (stories,) counts from 0. A story labelled -100 adds nothing to the loss. `teacher_scores`
         (stories, endings) are probabilities, which the cross-entropy then aims at in place of the labels.
+        `inputs_embeds` may stand for `input_ids`, with one more dimension. `DiffNetCollator` sets `for_a_loss`.
         """
         inputs: dict[str, Any] = {name: value for name, value in locals().items() if name != "self"}
+        if output_attentions:
+            raise ValueError("Diff-Net gives no attention weights. `hf_diffnet.explain` shows what decided a pick.")
+        if inputs_embeds is not None or output_hidden_states:
+            self._transformer()
+        if output_hidden_states is None:
+            inputs["output_hidden_states"] = self.config.output_hidden_states
         expected = self.encoder.expected_shapes(inputs) | ({} if labels is None else {"labels": "stories"})
         if teacher_scores is not None:
             expected |= {"labels": "stories", "teacher_scores": "stories, endings"}
         check_shapes(inputs, expected)
         mask = inputs["ending_mask"].bool()
         present = mask.any(-1)
-        scores, outputs = self.head(self.encoder(inputs), mask)
+        encoded = self.encoder(inputs)
+        scores, outputs = self.head(encoded, mask)
         absent = torch.finfo(scores.dtype).min
         loss = None
         if labels is not None:
             loss = self._loss(torch.where(present, scores, absent), outputs, present, labels, teacher_scores)
-        output = DiffNetOutput(loss=loss, logits=torch.where(present, scores / self.config.temperature, absent))
+        logits = torch.where(present, scores / self.config.temperature, absent)
+        if labels is None and (self.training or for_a_loss is not None):
+            # The caller computes the loss. Label smoothing sums every column's log-probability, so all must be finite.
+            logits = torch.where(present, logits, logits.logsumexp(-1, keepdim=True) - _ABSENT_GAP)
+        output = DiffNetOutput(loss=loss, logits=logits, hidden_states=encoded.hidden_states)
         return output.to_tuple() if return_dict is False else output
 
     def _loss(self, scores: Tensor, outputs: Tensor, present: Tensor, labels: Tensor, teacher: Tensor | None) -> Tensor:

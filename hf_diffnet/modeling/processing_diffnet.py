@@ -10,14 +10,21 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AutoConfig, AutoTokenizer, BatchFeature, ProcessorMixin
+from transformers import AutoConfig, AutoModel, AutoTokenizer, BatchFeature, ProcessorMixin
 
 from .configuration_diffnet import AUTO_MAP, CHOICES, ONE_SEQUENCE_LAYOUTS
-from .hub_diffnet import find_file, hub_options, read_json, save_code, split_hub_options
+from .files_diffnet import (
+    FORMAT_VERSION,
+    check_format_version,
+    find_file,
+    hub_options,
+    read_json,
+    save_code,
+    split_hub_options,
+)
 from .layouts_diffnet import Template, fit, fit_apart, paired, shared
 from .padding_diffnet import pad_rows
 from .transformer_diffnet import first_position
-from .versions_diffnet import FORMAT_VERSION, check_format_version
 from .words_diffnet import UNKNOWN_WORD, split_words, word_inputs
 
 PROCESSOR_FILE, WORDS_FILE = "processor_config.json", "words.json"
@@ -93,7 +100,9 @@ class DiffNetProcessor(ProcessorMixin):
         tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False, **hub)
         if len(tokenizer) <= len(set(tokenizer.all_special_ids)):
             raise ValueError(f"{encoder} holds no tokenizer files.")
-        limit = min(config.max_position_embeddings - first_position(config), tokenizer.model_max_length)
+        with torch.device("meta"):
+            offset = first_position(AutoModel.from_config(config))
+        limit = min(config.max_position_embeddings - offset, tokenizer.model_max_length)
         return cls(tokenizer, **{**settings, "max_length": min(settings.get("max_length", limit), limit)})
 
     def __call__(
@@ -241,4 +250,6 @@ class DiffNetCollator:
         labels = [row.get("labels", row.get("label", -1)) for row in rows]
         if any(label != -1 for label in labels):
             batch["labels"] = torch.tensor(labels)
+            if not batch["ending_mask"].any(-1).all():  # stays in the batch when Trainer takes the labels out
+                batch["for_a_loss"] = torch.ones(len(rows), dtype=torch.bool)
         return batch

@@ -15,6 +15,14 @@ class Encoded(NamedTuple):
     summary: Tensor  # (stories, endings, size): H^E, or the first token's state
     endings: Tensor  # (stories, endings, tokens, H)
     story: tuple[Tensor, Tensor] | None  # for the match module: (stories, 1 or endings, tokens, H), and their mask
+    hidden_states: tuple[Tensor, ...] | None = None
+
+
+def as_dtype(name: torch.dtype | str) -> torch.dtype:
+    dtype = getattr(torch, name, None) if isinstance(name, str) else name
+    if not isinstance(dtype, torch.dtype) or not dtype.is_floating_point:
+        raise ValueError(f"dtype is {name!r}, and must be one such as float32, bfloat16 or float16.")
+    return dtype
 
 
 def can_read_values(tensor: Tensor) -> bool:

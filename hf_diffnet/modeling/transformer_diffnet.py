@@ -16,9 +16,10 @@ SHARED_LAYOUT_TYPES = ("bert", "distilbert", "roberta", "xlm-roberta")
 _ENDINGS = "stories, endings, ending tokens"
 
 
-def first_position(config: Any) -> int:
-    """RoBERTa counts its positions from just after the padding id."""
-    return config.pad_token_id + 1 if config.model_type in ("roberta", "xlm-roberta", "camembert", "mpnet") else 0
+def first_position(transformer: nn.Module) -> int:
+    """RoBERTa and its kin count their positions from just after the padding id."""
+    table = getattr(getattr(transformer, "embeddings", None), "position_embeddings", None)
+    return 0 if (padding := getattr(table, "padding_idx", None)) is None else padding + 1
 
 
 class TransformerEncoder(nn.Module):
@@ -28,6 +29,8 @@ class TransformerEncoder(nn.Module):
         # Nothing reads the pooler, and a parameter without a gradient stops training on several processes.
         if hasattr(self.transformer, "pooler"):
             self.transformer.pooler = None
+        if config._attn_implementation == "eager":
+            self.transformer.set_attn_implementation("eager")
         inner = self.transformer.config
         self.shared, self.needs_story = config.layout in ONE_SEQUENCE_LAYOUTS, config.matches_story
         self.story_sees_endings = config.layout == "shared"
@@ -41,11 +44,17 @@ class TransformerEncoder(nn.Module):
     def expected_shapes(self, inputs: Mapping[str, Any]) -> dict[str, str]:
         sequence = "stories, tokens" if self.shared else "stories, endings, tokens"
         names = ["input_ids", "attention_mask", "token_type_ids", "segment_ids"] + ["position_ids"] * self.shared
-        return {**dict.fromkeys(names, sequence), "ending_positions": _ENDINGS, "ending_mask": _ENDINGS}
+        shapes = {**dict.fromkeys(names, sequence), "ending_positions": _ENDINGS, "ending_mask": _ENDINGS}
+        if inputs.get("inputs_embeds") is not None:
+            if inputs.get("input_ids") is not None:
+                raise ValueError("Give input_ids or inputs_embeds, not both.")
+            shapes["inputs_embeds"] = f"{shapes.pop('input_ids')}, size"
+        return shapes
 
     def layers(self) -> nn.ModuleList:
-        count = self.transformer.config.num_hidden_layers
-        return next(m for m in self.transformer.modules() if isinstance(m, nn.ModuleList) and len(m) == count)
+        """The stack of layers or, where they share their weights as in ALBERT, that of their groups."""
+        stacks = [part for part in self.transformer.modules() if isinstance(part, nn.ModuleList)]
+        return next((stack for stack in stacks if len(stack) == self.transformer.config.num_hidden_layers), stacks[0])
 
     def get_input_embeddings(self) -> nn.Module:
         return self.transformer.get_input_embeddings()
@@ -65,33 +74,42 @@ class TransformerEncoder(nn.Module):
             layer.train(mode and any(parameter.requires_grad for parameter in layer.parameters()))
         return self
 
-    def _states(self, inputs: Mapping[str, Tensor], wanted: Tensor) -> Tensor:
-        """The last states (sequences, W, H) of the tokens `wanted` (sequences, W)."""
-        ids, real, types = (inputs[name].flatten(0, -2) for name in ("input_ids", "attention_mask", "token_type_ids"))
-        order = torch.arange(ids.shape[1], device=ids.device)[None]
+    def _states(self, inputs: Mapping[str, Any], wanted: Tensor, every_layer: list[Tensor] | None = None) -> Tensor:
+        """The last states (sequences, W, H) of the tokens `wanted` (sequences, W). `every_layer` gets each layer's."""
+        real, types = (inputs[name].flatten(0, -2) for name in ("attention_mask", "token_type_ids"))
+        embeds = inputs.get("inputs_embeds")
+        tokens = (
+            {"input_ids": inputs["input_ids"].flatten(0, -2)}
+            if embeds is None
+            else {"inputs_embeds": embeds.flatten(0, -3)}
+        )
+        order = torch.arange(types.shape[1], device=types.device)[None]
         real = real.bool() | (order == 0)  # an absent ending still needs something to attend to
-        mask = real[:, None, :].expand(-1, ids.shape[1], -1)  # (sequences, asking token, asked token)
-        positions = inputs["position_ids"] if self.shared else order.expand_as(ids)
+        mask = real[:, None, :].expand(-1, types.shape[1], -1)  # (sequences, asking token, asked token)
+        positions = inputs["position_ids"] if self.shared else order.expand_as(types)
         if self.shared:
             asking, asked = inputs["segment_ids"][:, :, None], inputs["segment_ids"][:, None, :]
             mask = mask & ((asking == asked) | (asking <= int(self.story_sees_endings)) | (asked == 1))
 
         config = self.transformer.config
         if is_deberta_v3(config):
-            with faster_products(ids):
-                return run_deberta(self.transformer, ids, types, positions, mask, wanted)
-        arguments = {"input_ids": ids, "attention_mask": real.long()}
+            with faster_products(types):
+                return run_deberta(self.transformer, tokens, types, positions, mask, wanted, every_layer)
+        arguments = {**tokens, "attention_mask": real.long()}
         if getattr(config, "type_vocab_size", 0) > 1:
             arguments["token_type_ids"] = types
         if config.model_type in SHARED_LAYOUT_TYPES:  # they take a ready mask, which also spares a TPU a look at it
-            dtype = self.transformer.dtype
+            dtype = self.get_input_embeddings().weight.dtype  # nn.DataParallel's replicas list no parameters
             arguments["attention_mask"] = (~mask[:, None]).to(dtype) * torch.finfo(dtype).min
-            arguments["position_ids"] = positions + first_position(config)
-        with faster_products(ids):
-            return take_tokens(self.transformer(**arguments).last_hidden_state, wanted)
+            arguments["position_ids"] = positions + first_position(self.transformer)
+        with faster_products(types):
+            output = self.transformer(**arguments, output_hidden_states=every_layer is not None)
+        if every_layer is not None:
+            every_layer += output.hidden_states
+        return take_tokens(output.last_hidden_state, wanted)
 
     def _every_token(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        ids = inputs["input_ids"].flatten(0, -2)
+        ids = inputs["attention_mask"].flatten(0, -2)
         return torch.arange(ids.shape[1], device=ids.device)[None].expand_as(ids)
 
     def mean_state(self, inputs: Mapping[str, Tensor]) -> Tensor:
@@ -106,12 +124,13 @@ class TransformerEncoder(nn.Module):
         first = (own[..., :1] - 1).clamp_min(0) if self.shared else torch.zeros_like(own[..., :1])
         wanted = torch.cat([first, own], -1).reshape(stories if self.shared else stories * endings, -1)
         story = None
-        if self.needs_story:
-            whole = self._states(inputs, self._every_token(inputs))
+        every_layer: list[Tensor] | None = [] if inputs.get("output_hidden_states") else None
+        if self.needs_story or every_layer is not None:
+            whole = self._states(inputs, self._every_token(inputs), every_layer)
             states = take_tokens(whole, wanted)
             whole = whole.reshape(stories, -1, *whole.shape[1:])
-            story = whole, (inputs["segment_ids"] == 1).reshape(whole.shape[:-1])
+            story = (whole, (inputs["segment_ids"] == 1).reshape(whole.shape[:-1])) if self.needs_story else None
         else:
             states = self._states(inputs, wanted)
         states = states.reshape(stories, endings, -1, self.token_size)
-        return Encoded(states[:, :, 0], states[:, :, 1:], story)
+        return Encoded(states[:, :, 0], states[:, :, 1:], story, tuple(every_layer) if every_layer else None)

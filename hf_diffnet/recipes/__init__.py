@@ -12,7 +12,7 @@ import yaml
 
 from ..errors import RecipeError
 from ..files import StrPath
-from ..modeling.versions_diffnet import check_format_version
+from ..modeling.files_diffnet import check_format_version
 from .keys import ADDED_KEYS, RECIPE_FORMAT, SYSTEMS, Recipe
 
 RECIPES = Path(__file__).parent

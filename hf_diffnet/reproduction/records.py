@@ -13,7 +13,7 @@ from ..data.examples import Example
 from ..errors import DiffNetError
 from ..files import write_json
 from ..hub.folder import read_json
-from ..modeling.versions_diffnet import check_format_version
+from ..modeling.files_diffnet import check_format_version
 from ..recipes import with_defaults, without_added_defaults
 from ..statistics import winners
 

@@ -174,7 +174,9 @@ class System(ABC):
             raise DiffNetError(f"top_k must be 1 or more, not {top_k}.")
         (row,) = stream_rows([{"story": story, "endings": candidates}], None, "scoring", lone_endings=True)
         endings = row["endings"]
-        found = next(self.predict(row)) if self.fit_line or len(endings) > 1 else {"scores": [1.0], "fit": None}
+        found: dict[str, Any] = (
+            next(self.predict(row)) if self.fit_line or len(endings) > 1 else {"scores": [1.0], "fit": None}
+        )
         fit = found["fit"] or [None] * len(endings)
         order = sorted(range(len(endings)), key=lambda at: -found["scores"][at])
         return [{"index": at, "ending": endings[at], "fit": fit[at]} for at in order[:top_k]]

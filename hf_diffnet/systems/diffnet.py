@@ -137,7 +137,7 @@ class DiffNetSystem(ProcessorSystem):
         return self.processor.pad(rows, fixed_shapes=self.model.device.type == "xla")
 
     def _batched(self, rows: Sequence[Row], forward: Any, shape: Any) -> list[np.ndarray]:
-        device = self.model.device
+        device = self.model.device if self.model.device.type != "meta" else torch.device("cpu")  # offloaded
 
         def run(batch: list[Row]) -> list[np.ndarray]:
             filled = batch + batch[:1] * (-len(batch) % TPU_BATCH_ROWS if device.type == "xla" else 0)
@@ -160,8 +160,8 @@ class DiffNetSystem(ProcessorSystem):
         return self._batched(rows, lambda batch: self.model(**batch).logits, row_shape)
 
 
-def untrained_system(folder: Path, device: str) -> DiffNetSystem:
+def untrained_system(folder: Path, **place: Any) -> DiffNetSystem:
     """The story is the premise, and the ending with the lowest probability of contradiction wins."""
     model = DiffNetForStoryCloze.from_encoder(folder, nli_head=True, head="linear", layout="story-ending")
     nn.init.zeros_(model.head.score.weight)
-    return DiffNetSystem(model.to(device))
+    return DiffNetSystem(model.to(**place))

@@ -1,5 +1,6 @@
 """An exported Diff-Net on ONNX Runtime."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ GRAPH, FIT = "model.onnx", "fit.json"
 
 
 def onnx_runtime() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is read once, as the library starts
     try:
         import onnxruntime
     except ImportError as error:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..errors import TrainingError
 from ..files import sync
-from ..modeling.versions_diffnet import check_format_version
+from ..modeling.files_diffnet import check_format_version
 from ..recipes import with_defaults
 
 CHECKPOINT_FORMAT = 1
@@ -96,7 +96,11 @@ def load_checkpoint(checkpoint: Path, identity: Mapping[str, Any]) -> tuple[Prog
                 f"Can't resume from {checkpoint}, because this changed: {'; '.join(changed)}. "
                 "Put it back, or start again with --overwrite in place of --resume."
             )
-        parts = {name: load_file(checkpoint / f"{name}.safetensors") for name in state["parts"]}
+        # Copied out of the mapped files, since Windows can't delete a checkpoint while it is mapped.
+        parts = {
+            name: {key: tensor.clone() for key, tensor in load_file(checkpoint / f"{name}.safetensors").items()}
+            for name in state["parts"]
+        }
         return Progress(**state["progress"]), parts
     except (OSError, SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise TrainingError(f"{checkpoint} is damaged: {error}. Delete it to resume from the one before.") from error

@@ -42,6 +42,9 @@ def make_accelerator(report_to: Sequence[str], folder: StrPath) -> Accelerator:
             raise RecipeError(
                 f"The tracker {name!r} is unknown or not installed. Installed: {', '.join(available) or 'none'}."
             )
+    # The TPU launcher asks for bf16 with these, which would cast the weights and the optimiser's state too.
+    if "1" in [os.environ.pop(name, None) for name in ("XLA_USE_BF16", "XLA_DOWNCAST_BF16")]:
+        os.environ["ACCELERATE_MIXED_PRECISION"] = "bf16"
     # Accelerate holds one precision for a whole process, and runs differ in theirs. So `Autocast` applies it.
     precision = None if is_initialized() else "no"
     return Accelerator(mixed_precision=precision, log_with=list(report_to) or None, project_dir=folder)

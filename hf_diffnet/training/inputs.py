@@ -33,7 +33,9 @@ def several(data: Any) -> list[Data]:
 
 def _read_split(given: Sequence[Data], options: ReadOptions | None) -> tuple[list[Example], dict[str, Any]]:
     loaded = [load_examples(data, options, answers="required") for data in given]
-    parts = [describe_data(data) | {"rows": len(rows)} for data, rows in zip(given, loaded, strict=True)]
+    parts: list[dict[str, Any]] = [
+        describe_data(data) | {"rows": len(rows)} for data, rows in zip(given, loaded, strict=True)
+    ]
     rows, whole = [row for part in loaded for row in part], parts[0]
     if len(parts) > 1:
         whole = {
@@ -48,8 +50,8 @@ def _read_split(given: Sequence[Data], options: ReadOptions | None) -> tuple[lis
 def read_splits(recipe: Recipe, sources: dict[str, Any], options: ReadOptions | None) -> Splits:
     rows, description = {}, {}
     for name, data in sources.items():
-        if given := several(data):
-            rows[name], description[name] = _read_split(given, options)
+        if parts := several(data):
+            rows[name], description[name] = _read_split(parts, options)
     given = kept = rows["train"]
     held = rows.get("validation", [])
     if not held and recipe.validation_fraction:

@@ -1,6 +1,6 @@
 """What a run hands to the code that fits one kind of system, and what it gets back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ class Job:
     checkpoints: Path
     resume: bool
     start: System | None
+    begin: Callable[[], None]  # to call once every input has been opened, before the first step
     stage: str = ""  # empty for the training that the run is about
 
     def for_stage(self, name: Stage) -> "Job":
@@ -35,6 +36,7 @@ class Job:
 
     def fit(self, model: nn.Module, task: Task, recipe: LoopRecipe) -> Progress:
         loop = Loop(self.accelerator, self.precision, model, task, recipe, self.checkpoints, self.stage)
+        self.begin()
         if self.resume:
             loop.resume()
         return loop.run()

@@ -84,7 +84,7 @@ def load_optimizer_state(optimizer: Any, weights: Mapping[str, nn.Parameter], te
     state: dict[int, Tensors] = {}
     for full_name, tensor in tensors.items():
         name, key = full_name.split(":")
-        state.setdefault(numbers[id(weights[name])], {})[key] = tensor.clone()
+        state.setdefault(numbers[id(weights[name])], {})[key] = tensor
     optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
 
 
@@ -162,7 +162,8 @@ class Loop:
                 f"The machines see different checkpoints in {self.checkpoints}. They must share that folder."
             )
         note = f"Resuming after step {self.progress.step}." if found else "No checkpoint to resume from: starting anew."
-        logger.info(f"{self.stage.capitalize()}: {note}" if self.stage else note)
+        if self.accelerator.is_main_process:
+            logger.info(f"{self.stage.capitalize()}: {note}" if self.stage else note)
 
     def run(self) -> Progress:
         """Train to the end, and leave the best epoch's weights in the model."""

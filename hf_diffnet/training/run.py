@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -136,7 +137,7 @@ def train(
         accelerator.wait_for_everyone()
         if scores is None:
             scores = _fit(accelerator, resolved, splits, folder, start_from, resume, options, started)
-        else:
+        elif accelerator.is_main_process:
             logger.info(f"The run in {folder} is finished already.")
         if push_to_hub and accelerator.is_main_process:
             logger.info(f"Published at {push(folder, push_to_hub, private=private)}")
@@ -158,11 +159,15 @@ def _fit(
     from .job import Job
 
     start = None if start_from is None else load_model(start_from, device="cpu")
-    if accelerator.is_main_process and not resume:
-        clear_checkpoints(folder / CHECKPOINTS)
+
+    @cache
+    def discard_earlier_run() -> None:
+        if accelerator.is_main_process and not resume:
+            clear_checkpoints(folder / CHECKPOINTS)
+
     accelerator.init_trackers("logs", {key: str(value) for key, value in asdict(recipe).items()})
     precision = choose_precision(getattr(recipe, "precision", "fp32"), accelerator.device)
-    job = Job(accelerator, precision, splits, options, folder / CHECKPOINTS, resume, start)
+    job = Job(accelerator, precision, splits, options, folder / CHECKPOINTS, resume, start, discard_earlier_run)
     hashes = input_hashes(recipe, start_from, options)
     try:
         with warnings.catch_warnings(action=None if accelerator.is_main_process else "ignore"):
@@ -197,6 +202,13 @@ def fit_system(recipe: Recipe, job: "Job") -> "Fitted":
     return fit_baseline(recipe, job)
 
 
+def _encoder_commit(recipe: Recipe, job: "Job") -> str | None:
+    from ..modeling.pretrained_diffnet import cached_commit
+
+    encoder, revision = getattr(recipe, "encoder", None), getattr(recipe, "encoder_revision", None)
+    return cached_commit(encoder, revision) if encoder and not is_local(encoder) and job.start is None else revision
+
+
 def score_run(fitted: "Fitted", job: "Job", started: float) -> dict[str, Any]:
     """The contents of `scores.json`. It holds no local path, since it is published with the model."""
     system, accelerator, splits = fitted.system, job.accelerator, job.splits
@@ -218,6 +230,7 @@ def score_run(fitted: "Fitted", job: "Job", started: float) -> dict[str, Any]:
         "format_version": FOLDER_FORMAT,
         "recipe": publishable(fitted.recipe),
         "base_model": base if base and base != LSTM and not is_local(base) else None,
+        "base_model_revision": _encoder_commit(fitted.recipe, job),
         "continued": job.start is not None,
         "data": splits.description,
         "trained_rows": len(splits.train),
@@ -233,7 +246,8 @@ def score_run(fitted: "Fitted", job: "Job", started: float) -> dict[str, Any]:
 
 def save_run(fitted: "Fitted", scores: dict[str, Any], folder: Path) -> None:
     system: Any = fitted.system
-    recipe: Any = fitted.recipe
+    commit = scores["base_model_revision"]
+    recipe: Any = load_recipe(fitted.recipe, encoder_revision=commit) if commit else fitted.recipe
     kind = "diffnet" if isinstance(recipe, DiffNetRecipe) else recipe.system
     with new_model(folder, "adapter" if getattr(recipe, "adapter_only", False) else kind) as staging:
         if fitted.adapter and recipe.adapter_only:
@@ -243,6 +257,6 @@ def save_run(fitted: "Fitted", scores: dict[str, Any], folder: Path) -> None:
         else:
             system.save(staging)
         write_trained_on(staging, system.trained_on)
-        (staging / RECIPE).write_text(to_yaml(asdict(fitted.recipe)), encoding="utf-8")
+        (staging / RECIPE).write_text(to_yaml(asdict(recipe)), encoding="utf-8")
         write_json(staging / SCORES, scores)
         model_card(scores).save(staging / CARD)
