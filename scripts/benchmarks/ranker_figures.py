@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -13,6 +14,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from hf_diffnet import ReadOptions, System, evaluate_model, load_examples
 from hf_diffnet.data.examples import Example
 from hf_diffnet.data.text import words
+from hf_diffnet.systems.base import MIN_FIT
 from hf_diffnet.training.junk import Junk, Kind, Material, phrase
 
 # Each benchmark's training and development files, under `benchmarks` in HF_DIFFNET_DATA.
@@ -81,31 +83,45 @@ def on_other_benchmarks(system: System, count: int) -> dict[str, Any]:
     return {name: evaluate_model(system, benchmark_rows(name, "dev", count)) for name in BENCHMARKS}
 
 
-def against_junk(system: System, rows: Sequence[Example], kinds: Mapping[str, Kind]) -> dict[str, Any]:
-    """Each story gets one candidate of each kind. Five of those, drawn at random, make its mixed and all-junk rows.
+def _junk_for(junk: Junk, row: Example, count: int | None, rng: Random) -> dict[str, str]:
+    kinds = list(junk.kinds) if count is None else rng.sample(list(junk.kinds), len(junk.kinds))
+    return dict(islice(((kind, text) for kind in kinds if (text := junk.candidate(row, kind, rng))), count))
 
-    The system must have a fit, so that a candidate's value in one row holds in any other.
+
+def against_junk(
+    system: System, rows: Sequence[Example], kinds: Mapping[str, Kind], count: int | None = None
+) -> dict[str, Any]:
+    """Each story gets `count` candidates of different kinds, or one of every kind. Five of them stand for its junk.
+
+    A fit depends on no other candidate, so the junk's fits in this row are those of a row that holds junk alone.
     """
     rng, junk = Random(0), Junk(rows, kinds)
-    made = [{kind: text for kind in kinds if (text := junk.candidate(row, kind, rng))} for row in junk.rows]
-    found = system.predict(
-        {**row, "endings": [*row["endings"], *own.values()]} for row, own in zip(rows, made, strict=True)
-    )
+    made = [_junk_for(junk, row, count, rng) for row in junk.rows]
+    mixed = [{**row, "endings": [*row["endings"], *own.values()]} for row, own in zip(rows, made, strict=True)]
     by_kind: dict[str, list[tuple[bool, bool]]] = {kind: [] for kind in kinds}
-    stories = []
-    for row, own, prediction in zip(rows, made, found, strict=True):
-        written, fits = np.split(prediction["fit"], [len(row["endings"])])
+    stories, triples = [], []
+    for row, own, prediction in zip(rows, made, system.predict(mixed), strict=True):
+        written, values = np.split(prediction["fit"] or prediction["scores"], [len(row["endings"])])
         right, wrong = written[row["label"]], np.delete(written, row["label"]).max()
-        for kind, fit in zip(own, fits, strict=True):
-            by_kind[kind].append((fit >= right, fit >= 0.5))
-        best_junk = max(rng.sample(list(fits), JUNK_IN_A_ROW))
-        stories.append([right > wrong, right > max(wrong, best_junk), right >= 0.5, wrong >= 0.5, best_junk < 0.5])
-    names = ("accuracy", "right_first_with_junk", "right_passes", "wrong_passes", "all_junk_refused")
-    return {
-        "n": len(rows),
-        **dict(zip(names, np.mean(stories, 0).tolist(), strict=True)),
-        "kinds": {
-            kind: dict(zip(("n", "beats_right", "passes"), [len(pairs), *np.mean(pairs, 0).tolist()], strict=True))
-            for kind, pairs in by_kind.items()
-        },
-    }
+        for kind, value in zip(own, values, strict=True):
+            by_kind[kind].append((value >= right, value >= MIN_FIT))
+        best = max(rng.sample(list(values), JUNK_IN_A_ROW))
+        stories.append([right > wrong, right > max(wrong, best), right >= MIN_FIT, wrong >= MIN_FIT, best < MIN_FIT])
+        triples.append((right, wrong, values[0]))
+
+    def means(names: Sequence[str], lines: Sequence[Sequence[bool]], without_fit: int) -> dict[str, float]:
+        found = list(zip(names, np.mean(lines, 0).tolist(), strict=True))
+        return {"n": len(lines), **dict(found if system.fit_line else found[:without_fit])}
+
+    figures: dict[str, Any] = means(
+        ("accuracy", "right_first_with_junk", "right_passes", "wrong_passes", "all_junk_refused"), stories, 2
+    )
+    if system.fit_line:
+        figures["fit_calibration_error"] = _calibration_error(np.array(triples))
+    return figures | {"kinds": {kind: means(("beats_right", "passes"), lines, 1) for kind, lines in by_kind.items()}}
+
+
+def _calibration_error(fits: np.ndarray) -> float:
+    """Over ten bins, in a pool of half right endings, a quarter wrong ones and a quarter junk: the three columns."""
+    gaps = (fits - [1, 0, 0]) * [0.5, 0.25, 0.25] / len(fits)
+    return float(np.abs(np.bincount(np.minimum(fits * 10, 9).astype(int).ravel(), gaps.ravel())).sum())
