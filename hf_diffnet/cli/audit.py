@@ -3,7 +3,15 @@
 import argparse
 
 from ..errors import DataError
-from .options import add_data_options, add_report_options, check_outputs, read_options, show_report
+from .options import (
+    add_data_options,
+    add_model_options,
+    add_report_options,
+    check_outputs,
+    placed,
+    read_options,
+    show_report,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,9 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="train the ending-only classifier on these rows; repeat it for several (default: cross-validate)",
     )
-    parser.add_argument("--model", help="also probe this model: a folder or a Hub id")
+    parser.add_argument("--model", help="also probe this model: a folder, a Hub id or builtin:ranker")
     parser.add_argument("--hard-rows", metavar="FILE", help="write the rows that nothing gives away")
     parser.add_argument("--seed", type=int, default=0, help="for the folds, shuffles and tests (default: 0)")
+    add_model_options(parser)
     add_report_options(parser)
     add_data_options(parser)
 
@@ -33,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
     report = audit(
         arguments.data,
         train=arguments.train,
-        model=arguments.model,
+        model=arguments.model and placed(arguments.model, arguments.device, arguments.revision),
         options=read_options(arguments),
         hard_rows=bool(arguments.hard_rows),
         seed=arguments.seed,

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from .options import add_data_options, read_options
+from .options import add_data_options, add_model_options, placed, read_options
 
 
 def describe_accuracy(result: Mapping[str, Any]) -> str:
@@ -21,12 +21,15 @@ def describe_accuracy(result: Mapping[str, Any]) -> str:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("models", nargs="+", metavar="MODEL", help="a folder or a Hub id; several make an ensemble")
+    parser.add_argument(
+        "models", nargs="+", metavar="MODEL", help="a folder, a Hub id or builtin:ranker; several make an ensemble"
+    )
     parser.add_argument(
         "--data", required=True, metavar="DATA", help="a file with answers, or a split such as v1.0:test"
     )
     parser.add_argument("--against", metavar="MODEL", help="compare with this model, story by story")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_model_options(parser)
     add_data_options(parser)
 
 
@@ -34,7 +37,10 @@ def run(arguments: argparse.Namespace) -> None:
     from ..analysis.evaluation import evaluate_model
 
     result = evaluate_model(
-        arguments.models, arguments.data, against=arguments.against, options=read_options(arguments)
+        placed(arguments.models, arguments.device, arguments.revision),
+        arguments.data,
+        against=arguments.against and placed(arguments.against, arguments.device),
+        options=read_options(arguments),
     )
     if arguments.json:
         print(json.dumps(result))

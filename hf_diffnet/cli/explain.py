@@ -4,7 +4,15 @@ import argparse
 from itertools import islice
 
 from ..errors import DiffNetError
-from .options import add_report_options, add_story_options, check_outputs, given_examples, show_report
+from .options import (
+    add_model_options,
+    add_report_options,
+    add_story_options,
+    check_outputs,
+    given_examples,
+    placed,
+    show_report,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--first", type=int, metavar="N", help="explain only the first N rows of --data")
     add_report_options(parser)
     add_story_options(parser)
+    add_model_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -23,4 +32,5 @@ def run(arguments: argparse.Namespace) -> None:
 
     from ..analysis.explanation import explain
 
-    show_report(explain(arguments.model, islice(given_examples(arguments), arguments.first)), arguments)
+    model = placed(arguments.model, arguments.device, arguments.revision)
+    show_report(explain(model, islice(given_examples(arguments), arguments.first)), arguments)

@@ -4,7 +4,7 @@ import argparse
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..data.examples import Example
 from ..data.options import ReadOptions
@@ -64,6 +64,20 @@ def read_options(arguments: argparse.Namespace) -> ReadOptions:
         label_base=arguments.label_base,
         labels=_labels(arguments),
     )
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="such as cpu, cuda:1 or mps (default: the accelerator that torch finds)")
+    parser.add_argument("--revision", metavar="REF", help="the branch, tag or commit of a MODEL on the Hub")
+
+
+def placed(models: Any, device: str | None, revision: str | None = None) -> Any:
+    """MODEL for a function that loads it after checking the data, unless options say how to load it."""
+    if device is None and revision is None:
+        return models
+    from ..loading import load_model
+
+    return load_model(models, device=device, revision=revision)
 
 
 def add_story_options(parser: argparse.ArgumentParser) -> None:

@@ -16,7 +16,7 @@ from ..data.sources import arriving_rows, comes_through_pipe
 from ..data.text import printable
 from ..data.writing import check_output_format, write_rows, write_submission
 from ..errors import DataError, DiffNetError
-from .options import add_story_options, check_outputs, given_examples, read_options
+from .options import add_model_options, add_story_options, check_outputs, given_examples, read_options
 from .streams import outliving_readers
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     models = "a folder or a Hub id; several make an ensemble (default: builtin:ranker, which has a fit)"
     parser.add_argument("models", nargs="*", metavar="MODEL", help=models)
     add_story_options(parser)
+    add_model_options(parser)
     parser.add_argument(
         "--min-fit",
         type=float,
@@ -63,7 +64,7 @@ def _checked(rows: Iterable[Example], arguments: argparse.Namespace) -> Iterator
 def _load(arguments: argparse.Namespace) -> "System":
     from ..loading import load_model
 
-    return load_model(arguments.models)
+    return load_model(arguments.models, device=arguments.device, revision=arguments.revision)
 
 
 def _predictions(arguments: argparse.Namespace) -> Iterable[Prediction]:
@@ -72,6 +73,7 @@ def _predictions(arguments: argparse.Namespace) -> Iterable[Prediction]:
     system = _load(arguments)
     if sizes[1] and not system.fit_line:
         deque(given_examples(arguments), maxlen=0)  # raises, with the places of the rows that have one ending
+    system.check(given_examples(arguments, lone_endings=True))
     predictions = system.predict(given_examples(arguments, lone_endings=True), min_fit=arguments.min_fit)
     return tqdm(predictions, total=sizes.total(), desc="Scoring", unit="story", leave=False, delay=2)
 
