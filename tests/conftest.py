@@ -4,6 +4,7 @@ import threading
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the models are tiny, and several tests start processes of their own
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ["HF_MODULES_CACHE"] = tempfile.mkdtemp(prefix="hf-diffnet-tests-")  # one for each worker
 
 import pytest
@@ -64,7 +65,7 @@ def cli(capsys):
 
 
 @pytest.fixture
-def hub(monkeypatch):
+def hub(monkeypatch, tmp_path):
     """A Hub on loopback, in place of the real one."""
     from fake_hub import TOKEN, FakeHub
     from huggingface_hub import constants
@@ -73,6 +74,10 @@ def hub(monkeypatch):
     threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     monkeypatch.setattr(constants, "ENDPOINT", server.url)
+    monkeypatch.setattr(
+        constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.url + "/{repo_id}/resolve/{revision}/{filename}"
+    )
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
     yield server
     server.shutdown()

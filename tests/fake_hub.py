@@ -6,7 +6,8 @@ import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlparse
 
-TOKEN, READ_TOKEN, COMMIT = "hf_write", "hf_read", "a" * 40
+TOKEN, READ_TOKEN = "hf_write", "hf_read"
+COMMIT, BRANCH_COMMIT = "a" * 40, "b" * 40  # of main, and of dev
 
 
 class FakeHub(ThreadingHTTPServer):
@@ -14,6 +15,13 @@ class FakeHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.blobs, self.broken = {}, {}, False
+        self.faults = []  # (a part of a path, a status): each fails the next request that it matches
+
+    def branch(self, name, revision):
+        """The files of a branch, or None."""
+        repo = self.repos[name]
+        is_main = revision in ("main", COMMIT)
+        return repo["files"] if is_main else repo.get("branches", {}).get(revision.replace(BRANCH_COMMIT, "dev"))
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -32,6 +40,14 @@ class Handler(BaseHTTPRequestHandler):
     def body(self):
         return self.rfile.read(int(self.headers.get("Content-Length", 0)))
 
+    def failed(self):
+        for fault in self.server.faults:
+            if fault[0] in self.path:
+                self.server.faults.remove(fault)
+                self.reply({"error": "Not now"}, fault[1])
+                return True
+        return False
+
     def do_PUT(self):
         self.server.blobs[self.path.split("/")[-1]] = self.body()
         self.reply({})
@@ -39,6 +55,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         hub, body, parts = self.server, self.body(), urlparse(self.path).path.split("/")
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        if self.failed():
+            return None
         if parts[-1] == "validate-yaml":
             return self.reply({})
         if token != TOKEN:
@@ -66,7 +84,10 @@ class Handler(BaseHTTPRequestHandler):
         if hub.broken:
             return self.reply({"error": "Internal error"}, 500)
         name = "/".join(parts[3:5])
-        files = hub.repos[name]["files"]
+        if parts[5] == "branch":
+            hub.repos[name].setdefault("branches", {})[parts[6]] = dict(hub.repos[name]["files"])
+            return self.reply({})
+        files = hub.branch(name, parts[6])
         for key, value in ((line["key"], line["value"]) for line in map(json.loads, body.splitlines())):
             if key in ("file", "lfsFile"):
                 files[value["path"]] = base64.b64decode(value["content"]) if key == "file" else hub.blobs[value["oid"]]
@@ -78,19 +99,25 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         parts = unquote(urlparse(self.path).path).split("/")
         name = "/".join(parts[3:5] if parts[1] == "api" else parts[1:3])
+        if self.failed():
+            return None
         if name not in self.server.repos:
             return self.reply({"error": "Not found"}, 404, X_Error_Code="RepoNotFound")
+        revision = parts[4] if parts[1] != "api" else parts[6] if len(parts) > 6 else "main"
+        if (files := self.server.branch(name, revision)) is None:
+            return self.reply({"error": "Not found"}, 404, X_Error_Code="RevisionNotFound")
         repo = self.server.repos[name]
-        digests = {path: hashlib.sha1(data).hexdigest() for path, data in repo["files"].items()}
+        commit = COMMIT if files is repo["files"] else BRANCH_COMMIT
+        digests = {path: hashlib.sha1(data).hexdigest() for path, data in files.items()}
         if parts[1] == "api" and "tree" in parts:
-            entries = [{"type": "file", "path": p, "size": len(repo["files"][p]), "oid": d} for p, d in digests.items()]
+            entries = [{"type": "file", "path": p, "size": len(files[p]), "oid": d} for p, d in digests.items()]
             return self.reply(entries if len(parts) == 7 else [])
         if parts[1] == "api":
             siblings = [{"rfilename": path} for path in digests]
-            return self.reply({"id": name, "sha": COMMIT, "private": repo["private"], "siblings": siblings})
+            return self.reply({"id": name, "sha": commit, "private": repo["private"], "siblings": siblings})
         path = "/".join(parts[5:])
         if path not in digests:
-            return self.reply({"error": "Not found"}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=COMMIT)
-        self.reply(repo["files"][path], ETag=f'"{digests[path]}"', X_Repo_Commit=COMMIT)
+            return self.reply({"error": "Not found"}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=commit)
+        self.reply(files[path], ETag=f'"{digests[path]}"', X_Repo_Commit=commit)
 
     do_HEAD = do_GET

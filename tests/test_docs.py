@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import pytest
 import yaml
-from huggingface_hub import constants
 from tiny_models import TEST, TRAIN, need_tagger, write_official
 
 from hf_diffnet import recipes
@@ -95,8 +94,6 @@ def readers_folder(tiny, hub, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_DIFFNET_DATA", str(data))
     monkeypatch.setenv("HF_ENDPOINT", hub.url)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", hub.url + "/{repo_id}/resolve/{revision}/{filename}")
     monkeypatch.setattr("datasets.config.HF_ENDPOINT", hub.url)
 
 

@@ -11,6 +11,7 @@ import sys
 import warnings
 
 from ..errors import DiffNetError
+from .options import add_model_options
 
 TOKEN_VARIABLE = "HF_DIFFNET_SERVE_TOKEN"
 
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--min-fit", type=float, default=0.5, metavar="P", help=fit)
     queue = "the most requests open at once; more get status 429 (default: %(default)s)"
     parser.add_argument("--max-queue", type=int, default=64, metavar="N", help=queue)
-    parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    add_model_options(parser)
 
 
 def _check(arguments: argparse.Namespace, token: str | None) -> None:
@@ -71,7 +72,7 @@ def run(arguments: argparse.Namespace) -> None:
         host, port = listener.getsockname()[:2]
         if token is None and not ipaddress.ip_address(host).is_loopback:
             warnings.warn(f"There is no --token, so anyone who can reach {host} can use the model.", stacklevel=1)
-        system = load_model(arguments.models, device=arguments.device)
+        system = load_model(arguments.models, device=arguments.device, revision=arguments.revision)
         service = Service(system, min_fit=arguments.min_fit, max_queue=arguments.max_queue, token=token)
         server = uvicorn.Server(uvicorn.Config(service.app, log_level="warning"))
         # uvicorn raises the signal again once it has finished. With this handler, that orderly stop has status 0.

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -100,6 +100,13 @@ def _source_name(data: Data) -> str:
     if not isinstance(data, str | os.PathLike):
         return IN_MEMORY
     return str(STDIN if data == "-" else data)
+
+
+def several(data: Data | Sequence[Data] | None) -> list[Data]:
+    """A list of DATA, from one, from several or from None. A list that holds a row is one DATA."""
+    if isinstance(data, list | tuple) and data and not any(isinstance(item, Mapping) for item in data):
+        return list(data)
+    return [] if data is None else [data]
 
 
 def one_or_more(data: Data | Mapping[str, Any]) -> Data:

@@ -31,6 +31,12 @@ class Template(NamedTuple):
         return len(self.before) + len(self.between) + len(self.after)
 
 
+def first_position(transformer: Any) -> int:
+    """RoBERTa and its kin count their positions from just after the padding id."""
+    table = getattr(getattr(transformer, "embeddings", None), "position_embeddings", None)
+    return 0 if (padding := getattr(table, "padding_idx", None)) is None else padding + 1
+
+
 def fit(story: list[Token], endings: list[list[Token]], room: int) -> tuple[list[Token], list[list[Token]], bool]:
     """Make the story and any one ending fit `room` tokens, and say whether that cut anything.
 

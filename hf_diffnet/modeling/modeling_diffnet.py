@@ -19,13 +19,20 @@ from .configuration_diffnet import DiffNetConfig
 from .files_diffnet import hub_options, read_json, save_code, split_hub_options
 from .head_diffnet import DiffNetHead, Highway, cosine_loss, fit_loss
 from .hub_diffnet import publish
-
-# Named here so that transformers, which follows imports, copies it along with the model.
-from .pipeline_diffnet import StoryClozePipeline  # noqa: F401
 from .pretrained_diffnet import SAFE_LOADING, load_encoder, refuse_missing
 from .processing_diffnet import PROCESSOR_FILE, DiffNetProcessor
 from .tensors_diffnet import IGNORED_LABEL, as_dtype, can_read_values, check_shapes
 from .transformer_diffnet import TransformerEncoder
+
+# isort: split
+# transformers copies the files that this one imports. Some of its versions follow no import of theirs.
+from .attention_diffnet import ATTENTIONS  # noqa: F401
+from .deberta_diffnet import run_deberta  # noqa: F401
+from .layouts_diffnet import Template  # noqa: F401
+from .padding_diffnet import pad_rows  # noqa: F401
+from .pipeline_diffnet import StoryClozePipeline  # noqa: F401
+from .products_diffnet import faster_products  # noqa: F401
+from .words_diffnet import word_inputs  # noqa: F401
 
 DEFAULT_ENCODER = "google-bert/bert-large-uncased"
 TRAINED_ON_FILE = "trained_on.json"

@@ -22,9 +22,8 @@ from .files_diffnet import (
     save_code,
     split_hub_options,
 )
-from .layouts_diffnet import Template, fit, fit_apart, paired, shared
+from .layouts_diffnet import Template, first_position, fit, fit_apart, paired, shared
 from .padding_diffnet import pad_rows
-from .transformer_diffnet import first_position
 from .words_diffnet import UNKNOWN_WORD, split_words, word_inputs
 
 PROCESSOR_FILE, WORDS_FILE = "processor_config.json", "words.json"

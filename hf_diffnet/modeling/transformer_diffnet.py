@@ -9,17 +9,12 @@ from transformers import AutoModel
 
 from .configuration_diffnet import ONE_SEQUENCE_LAYOUTS, DiffNetConfig
 from .deberta_diffnet import is_deberta_v3, run_deberta
+from .layouts_diffnet import first_position
 from .products_diffnet import faster_products
 from .tensors_diffnet import Encoded, take_tokens
 
 SHARED_LAYOUT_TYPES = ("bert", "distilbert", "roberta", "xlm-roberta")
 _ENDINGS = "stories, endings, ending tokens"
-
-
-def first_position(transformer: nn.Module) -> int:
-    """RoBERTa and its kin count their positions from just after the padding id."""
-    table = getattr(getattr(transformer, "embeddings", None), "position_embeddings", None)
-    return 0 if (padding := getattr(table, "padding_idx", None)) is None else padding + 1
 
 
 class TransformerEncoder(nn.Module):

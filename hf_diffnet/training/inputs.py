@@ -1,7 +1,7 @@
 """What a run starts from: its rows, the files that its recipe names, and the model that it goes on from."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..data.examples import Example
 from ..data.overlap import fingerprint, hold_out
-from ..data.sources import Data, ReadOptions, describe_data, input_files, load_examples
+from ..data.sources import Data, ReadOptions, describe_data, input_files, load_examples, several
 from ..errors import DataError, RecipeError, opening_model
 from ..files import StrPath, file_hash
 from ..hub.folder import ADAPTER, CONFIG, RECIPE, fetch, read_json
@@ -23,12 +23,6 @@ class Splits(NamedTuple):
     test: list[Example]
     given_for_training: list[Example]  # with the rows held out of it, which chose the epoch
     description: dict[str, Any]
-
-
-def several(data: Any) -> list[Data]:
-    """A list of DATA, from one, from several or from None. A list of rows is one."""
-    is_several = isinstance(data, list | tuple) and data and not any(isinstance(item, Mapping) for item in data)
-    return list(data) if is_several else [] if data is None else [data]
 
 
 def _read_split(given: Sequence[Data], options: ReadOptions | None) -> tuple[list[Example], dict[str, Any]]:

@@ -15,7 +15,7 @@ from scipy.special import softmax
 from ..analysis.evaluation import summarise, warn_if_seen
 from ..data.examples import Example
 from ..data.overlap import all_keys, count_seen
-from ..data.sources import Data, ReadOptions, input_files
+from ..data.sources import Data, ReadOptions, input_files, several
 from ..environment import describe_environment, peak_memory_gb
 from ..errors import RecipeError, TrainingError, is_out_of_memory
 from ..files import StrPath, refuse_overwriting_inputs, write_json
@@ -37,7 +37,7 @@ from ..hub.folder import (
 from ..loading import load_model
 from ..recipes import is_local, load_recipe, publishable, to_yaml, with_defaults
 from ..recipes.keys import LSTM, DiffNetRecipe, Recipe
-from .inputs import Splits, inherit, input_hashes, read_splits, several, starting_recipe
+from .inputs import Splits, inherit, input_hashes, read_splits, starting_recipe
 
 if TYPE_CHECKING:
     from accelerate import Accelerator

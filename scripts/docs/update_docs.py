@@ -20,13 +20,14 @@ from hf_diffnet.reproduction.records import RunRecord
 from hf_diffnet.reproduction.tables import ROWS
 
 BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+MEASURED = [name for name in recipe_names() if name in ROWS]
 
 
 def accuracy_against_time() -> str:
     return plot(
         {
             name: (timed, [100 * run["test"]["accuracy"] for run in records("recipes", name)])
-            for name in recipe_names()
+            for name in MEASURED
             if (timed := minutes(name))
         }
     )
@@ -58,7 +59,7 @@ if __name__ == "__main__":
     chosen = options.pages or [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     pages = {page: regenerate(page.read_text("utf-8")) for page in chosen}
     if not options.pages:
-        for name in recipe_names():
+        for name in MEASURED:
             pages |= {ROOT / f"model_cards/{name}.md": card(name, run) for run in records("recipes", name)[:1]}
         pages[ROOT / "docs/images/recipes.svg"] = accuracy_against_time()
     stale = [page for page, new in pages.items() if not page.exists() or new != page.read_text("utf-8")]

@@ -1,8 +1,11 @@
+import builtins
 import json
+import os
 import shutil
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from scipy.stats import binomtest
@@ -142,6 +145,10 @@ def edit(name, **changes):
     return lambda folder: (folder / name).write_text(json.dumps(json.loads((folder / name).read_text()) | changes))
 
 
+def cut_short(name):
+    return lambda folder: (folder / name).write_bytes((folder / name).read_bytes()[:-9])
+
+
 def remove(*names):
     return lambda folder: [(folder / name).unlink() for name in names]
 
@@ -154,7 +161,14 @@ def remove(*names):
         (remove("system.json", "tokenizer.json"), "tokenizer.json"),
         (remove("system.json", "processor_config.json"), "processor_config.json"),
         (remove("system.json", "config.json"), "holds no model"),
-        (lambda folder: (folder / "model.safetensors").write_text("version https://git-lfs"), "Can't open"),
+        (
+            lambda folder: (folder / "model.safetensors").write_text("version https://git-lfs"),
+            "model.safetensors is damaged",
+        ),
+        *[
+            (cut_short(name), f"{name} is damaged")
+            for name in ("model.safetensors", "tokenizer.json", "trained_on.json")
+        ],
         (lambda folder: (folder / "system.json").write_text("{"), "system.json is damaged"),
         (edit("system.json", format_version=2), "format version 2"),
         (edit("config.json", format_version=2), "format version 2"),
@@ -191,3 +205,45 @@ def test_a_model_trained_on_v10_val_has_seen_most_of_v15_val_and_all_of_xstorycl
     for data, seen in (("v1.5:val", 1556), ("xstorycloze-es:train", 360)):
         with pytest.warns(UserWarning, match="was trained on"):
             assert json.loads(cli("evaluate", tmp_path, "--data", data, "--json")[1])["seen_in_training"] == seen
+
+
+def test_a_row_past_the_models_limit_is_named_before_any_answer(tiny, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(base, "CHUNK_ROWS", 2)
+    rows = [*TEST[:5], {**TEST[5], "id": "crowded", "endings": [f"He ran and ran {n} times." for n in range(700)]}]
+    write_rows(tmp_path / "rows.jsonl", rows)
+    for command in (["predict", tiny.trained(), tiny.trained("lm")], ["evaluate", tiny.trained()]):
+        status, output, error = cli(*command, "--data", tmp_path / "rows.jsonl")
+        assert (status, output) == (2, "") and "id 'crowded'" in error and "4,096" in error
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl", "out.parquet"])
+def test_a_full_disk_is_reported_with_the_outputs_name(tiny, cli, tmp_path, name):
+    resource = pytest.importorskip("resource")
+    model, limits = tiny.trained("lm"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        status, _, error = cli("predict", model, "--data", "sample:test", "--output", tmp_path / name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == 2 and str(tmp_path / name) in error and not list(tmp_path.iterdir())
+
+
+def test_a_command_runs_outside_the_main_thread_as_on_a_tpu(cli):
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(cli, "data", "show", "sample:test").result()[0] == 0
+
+
+@pytest.mark.parametrize(("chosen", "expected"), [({}, "1"), ({"ORT_DISABLE_TELEMETRY": "0"}, "0")])
+def test_onnx_runtimes_telemetry_is_off_when_it_is_imported_unless_the_user_chose(monkeypatch, chosen, expected):
+    from hf_diffnet.systems.onnx_model import onnx_runtime
+
+    seen, real = [], builtins.__import__
+
+    def watch(name, *rest):
+        seen.extend([os.environ.get("ORT_DISABLE_TELEMETRY")] * (name == "onnxruntime"))
+        return real(name, *rest)
+
+    monkeypatch.setattr(os, "environ", {k: v for k, v in os.environ.items() if "TELEMETRY" not in k} | chosen)
+    monkeypatch.setattr(builtins, "__import__", watch)
+    onnx_runtime()
+    assert seen[0] == expected

@@ -148,7 +148,7 @@ def test_a_pipeline_saves_a_folder_that_loads(tiny, tmp_path):
 
 
 def test_the_models_own_push_guards_privacy_and_replaces_an_earlier_models_claims(tiny, hub, cli):
-    cli("push", tiny.trained("pmi"), "me/model")
+    cli("push", tiny.trained("bilstm"), "me/model")
     model, repo = load_model(tiny.trained()).model, hub.repos["me/model"]
     with pytest.raises(ValueError, match="is public"):
         model.push_to_hub("me/model", private=True)
@@ -157,4 +157,4 @@ def test_the_models_own_push_guards_privacy_and_replaces_an_earlier_models_claim
         model.push_to_hub("me/model")
     hub.broken = False
     model.push_to_hub("me/model")
-    assert repo["commits"] == 2 and "system.json" not in repo["files"] and b"pmi" not in repo["files"]["README.md"]
+    assert repo["commits"] == 2 and "system.json" not in repo["files"] and b"bilstm" not in repo["files"]["README.md"]

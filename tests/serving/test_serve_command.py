@@ -22,7 +22,7 @@ from hf_diffnet import loading
 from hf_diffnet.cli.main import main
 
 system = SharedWords()
-loading.load_model = lambda models, device: system
+loading.load_model = lambda models, **_: system
 threading.Thread(target=lambda: (sys.stdin.readline(), system.release.set()), daemon=True).start()
 sys.exit(main(["serve", "--port", "0", "--min-fit", "0.9"]))
 """

@@ -4,10 +4,11 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from tiny_models import ROWS, TRAIN, same_weights
-from training_steps import failing_at, signalled_at
+from training_steps import before_steps, failing_at, signalled_at
 
 from hf_diffnet import DiffNetError, load_model, train
 from hf_diffnet.data.writing import write_rows
@@ -171,3 +172,25 @@ def test_a_second_run_in_one_folder_is_refused(tiny, tmp_path, cli):
     with folders.claim(tmp_path):
         status, _, error = cli("train", *tiny.options(tmp_path, "--overwrite"))
     assert status == 2 and "Another run" in error
+
+
+@pytest.mark.parametrize("mistake", ["--encoder=./absent", "--set=corpus=absent.csv", "--set=teacher=./absent"])
+def test_overwrite_keeps_an_unfinished_run_until_every_input_has_opened(tiny, tmp_path, cli, mistake):
+    with failing_at(3):
+        cli("train", *tiny.options(tmp_path, *LONG))
+    settings = ["--set=corpus=sample:test", "--set=corpus_stories=4"]
+    status, _, error = cli("train", *tiny.options(tmp_path, "--overwrite", *settings, mistake))
+    assert status == 2 and "absent" in error and os.listdir(tmp_path / "checkpoints") == ["step-0000000002"]
+    with failing_at(1):
+        cli("train", *tiny.options(tmp_path, "--overwrite"))
+    assert not (tmp_path / "checkpoints").exists()
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="needs Linux's list of mapped files")
+def test_a_resumed_run_keeps_no_checkpoint_mapped_which_windows_could_not_delete(tiny, tmp_path, cli):
+    with failing_at(9):
+        cli("train", *tiny.options(tmp_path, *LONG))
+    maps = []
+    with before_steps(lambda *_: maps.append(Path("/proc/self/maps").read_text())):
+        assert cli("train", *tiny.options(tmp_path, *LONG, "--resume"))[0] == 0
+    assert len(maps) == 13 and str(tmp_path) not in maps[0]

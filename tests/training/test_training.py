@@ -1,11 +1,13 @@
 import json
 import math
+import os
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from tiny_models import TEST, TRAIN, same_weights, weights_of
+from training_steps import failing_at
 
 import hf_diffnet
 from hf_diffnet import load_model, load_recipe, train
@@ -119,6 +121,27 @@ def test_auto_precision_follows_the_processor(monkeypatch, has_bf16, expected):
 
 
 @pytest.mark.slow
+def test_the_tpu_launchers_bf16_casts_activations_and_not_weights(tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "no")
+    monkeypatch.setenv("XLA_USE_BF16", "1")
+    scores = train(tiny.recipe("transformer", precision="auto", max_steps=1), train=TRAIN[:16], output_dir=tmp_path)
+    assert scores["precision"] == "bf16" and "XLA_USE_BF16" not in os.environ
+
+
+def test_fp16_scales_the_loss_and_resumes_with_its_scale(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "choose_precision", lambda *_: "fp16")  # which a CPU is never given
+    run = {"train": TRAIN[:48], "checkpoint_steps": 1, "resume": True, "validation_fraction": 0, "epochs": 3}
+    with failing_at(7), pytest.raises(KeyboardInterrupt):
+        train(tiny.recipe("transformer"), output_dir=tmp_path / "broken", **run)
+    state = json.loads((tmp_path / "broken/checkpoints/step-0000000007/state.json").read_text())
+    assert 1 < state["progress"]["scaler"]["scale"] <= 2**16
+    for name in ("broken", "whole"):
+        history = train(tiny.recipe("transformer"), output_dir=tmp_path / name, **run)["history"]
+    assert (
+        same_weights(tmp_path / "broken", tmp_path / "whole") and history[-1]["train_loss"] < history[0]["train_loss"]
+    )
+
+
 def test_tensorboard_gets_the_loss_of_every_step(tiny, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
