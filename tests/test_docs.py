@@ -85,6 +85,9 @@ def readers_folder(tiny, hub, tmp_path, monkeypatch):
     write_rows(tmp_path / "my_train.csv", TRAIN[:24])
     write_rows(tmp_path / "my_test.csv", TEST)
     (tmp_path / "mine.csv").write_text("plot,left,right,pick\nHe ran.,He won.,He sat.,1\n")
+    (tmp_path / "full_data.tsv").write_text("a1\tHe ran.\tHe won.\tHe sat.\tHe fell.\tHe flew.\t0\n")
+    (tmp_path / "anatomy_test.csv").write_text("He ran.,He won.,He sat.,He fell.,He flew.,A\n")
+    write_rows(tmp_path / "stories.jsonl", TEST[:4])
     shortened = shutil.copytree(recipes.RECIPES, tmp_path / "recipes")
     for path in shortened.glob("*.yaml"):
         keys = yaml.safe_load(path.read_text())
