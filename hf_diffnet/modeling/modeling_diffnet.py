@@ -173,7 +173,7 @@ class DiffNetForStoryCloze(PreTrainedModel):
             self.save_pretrained(save_directory, *args, **kwargs)
             if kwargs.get("is_main_process", True):
                 options |= {key: kwargs[key] for key in kwargs.keys() & {"max_shard_size"}}
-                self.push_to_hub(**{"repo_id": Path(save_directory).name} | options)
+                self.push_to_hub(options.pop("repo_id", Path(save_directory).name), **options)
             return
         super().save_pretrained(save_directory, *args, **kwargs)
         if kwargs.get("is_main_process", True):

@@ -1,10 +1,12 @@
-"""Measure the audit on the Story Cloze Test, and write results/audit/*.json. Needs HF_DIFFNET_DATA.
+"""Measure the audit on real and on simulated data, and write results/audit/*.json. Needs HF_DIFFNET_DATA.
 
-python scripts/benchmarks/audit_findings.py [findings] [hard_rows] [planted_word] [shuffled_answers] [picture]
+python scripts/benchmarks/audit_findings.py [findings] [hard_rows] [false_alarms] [power] [picture]
 """
 
 import argparse
 from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ import numpy as np
 from hf_diffnet.analysis.audit import audit
 from hf_diffnet.data.examples import Example
 from hf_diffnet.data.sources import load_examples
+from hf_diffnet.data.text import wording
 from hf_diffnet.environment import describe_environment
 from hf_diffnet.files import write_json
 from hf_diffnet.statistics import wilson_interval
@@ -20,9 +23,14 @@ from hf_diffnet.statistics import wilson_interval
 SEED = 0
 FRESH_SEEDS = (1, 2, 3, 4, 5)
 PLANTED_WORD = "indeed"
-PLANTED_SHARES = (0.02, 0.1, 0.3)
-SHUFFLES = 200
-SMALL_SET = 200
+SIMULATED_ROWS = 100
+DESIGNS = ("independent", "mirrored", "borrowed", "repeated")
+REPEATS = 4
+# For each column of the table of false alarms: the endings in a row, whether there is training data, and the trials.
+NULL_CASES = ((2, False, 150), (4, False, 100), (2, True, 40))
+# Each cue, and the share of the rows that it is planted in.
+CUES = (("word", 0.05), ("word", 0.1), ("position", 0.3), ("shortest", 0.3))
+POWER_TRIALS = 20
 
 
 def without_text(findings: dict[str, Any]) -> dict[str, Any]:
@@ -53,7 +61,7 @@ def hard_rows() -> dict[str, Any]:
                 "fresh_audits": [
                     {key: one[key] for key in ("seed", "ending_only_accuracy", "found_nothing")} for one in fresh
                 ],
-                "hard_rows": selected["hard_rows"],
+                "hard_rows": {key: value for key, value in selected["hard_rows"].items() if key != "ids"},
             }
         )
     return {"sets": sets}
@@ -66,36 +74,82 @@ def _planted(row: Example) -> Example:
     return {**row, "endings": endings}
 
 
-def planted_word() -> dict[str, Any]:
+@cache
+def _texts() -> tuple[list[list[str]], list[str]]:
+    """Real stories and right endings. Dealt at random, no ending has more claim to be the answer than another."""
     rows = load_examples("v1.0:val")
-    trials = []
-    for share in PLANTED_SHARES:
-        chosen = set(np.random.default_rng(SEED).choice(len(rows), round(share * len(rows)), replace=False).tolist())
-        planted = [_planted(row) if at in chosen else row for at, row in enumerate(rows)]
-        listed = [feature["feature"] for feature in audit(planted, seed=SEED).to_dict()["features"]]
-        rank = listed.index(PLANTED_WORD) + 1 if PLANTED_WORD in listed else None
-        trials.append({"share_of_right_endings": share, "rank": rank, "top_feature": listed[0]})
-    return {"data": "v1.0:val", "word": PLANTED_WORD, "trials": trials}
+    endings = {wording(ending): ending for ending in (row["endings"][row["label"]] for row in rows)}
+    return [row["story"] for row in rows], list(endings.values())
 
 
-def _shuffle_trial(
-    rows: Sequence[Example], train: Sequence[Example] | None, rng: np.random.Generator
-) -> dict[str, Any]:
-    quiet = 0
-    for seed in range(SHUFFLES):
-        labels = rng.permutation([row["label"] for row in rows]).tolist()
-        shuffled = [{**row, "label": label} for row, label in zip(rows, labels, strict=True)]
-        quiet += audit(shuffled, train=train, seed=seed).to_dict()["found_nothing"]
-    low, high = wilson_interval(quiet, SHUFFLES)
-    sizes = {"rows": len(rows), "train_rows": len(train or [])}
-    return {**sizes, "shuffles": SHUFFLES, "found_nothing": quiet, "ci_low": low, "ci_high": high}
+def simulate(design: str, n: int, width: int, rng: np.random.Generator) -> list[Example]:
+    """`n` rows of `width` endings, with no cue in their text."""
+    stories, endings = _texts()
+    told, dealt = np.arange(n), np.arange(n * width).reshape(n, width)  # each row's right ending comes first
+    if design == "mirrored":
+        dealt = (told - told % width)[:, None] + (told[:, None] + np.arange(width)) % width
+    elif design == "borrowed":
+        dealt = np.array([[at, *rng.choice(np.delete(told, at), width - 1, replace=False)] for at in told])
+    elif design == "repeated":
+        told -= told % REPEATS
+        dealt[:, 0] = dealt[told, 0]
+    story_of, ending_of = rng.permutation(len(stories)), rng.permutation(len(endings))
+    rows: list[Example] = []
+    for at in rng.permutation(n):
+        order = rng.permutation(width)
+        texts = [endings[ending] for ending in ending_of[dealt[at, order]]]
+        rows.append(
+            {"id": str(at), "story": stories[story_of[told[at]]], "endings": texts, "label": int(order.argmin())}
+        )
+    return rows
 
 
-def shuffled_answers() -> dict[str, Any]:
-    rows, rng = load_examples("v1.0:val"), np.random.default_rng(SEED)
-    small, other = rows[:SMALL_SET], rows[SMALL_SET : 2 * SMALL_SET]
-    cases = [(rows, None), (small, None), (small, other)]
-    return {"data": "v1.0:val", "trials": [_shuffle_trial(data, train, rng) for data, train in cases]}
+def _rate(outcomes: Sequence[bool]) -> dict[str, Any]:
+    low, high = wilson_interval(sum(outcomes), len(outcomes))
+    return {"trials": len(outcomes), "count": sum(outcomes), "ci_low": low, "ci_high": high}
+
+
+def false_alarms() -> dict[str, Any]:
+    """Training data is half of one simulated set, so it shares endings and stories with the audited half."""
+    rng, cases = np.random.default_rng(SEED), []
+    for design, (width, trained, trials) in product(DESIGNS, NULL_CASES):
+        audits = []
+        for seed in range(trials):
+            rows = simulate(design, SIMULATED_ROWS * (1 + trained), width, rng)
+            audits.append(audit(rows[:SIMULATED_ROWS], train=rows[SIMULATED_ROWS:] or None, seed=seed).to_dict())
+        cases.append(
+            {"design": design, "endings": width, "trained": trained}
+            | _rate([not one["found_nothing"] for one in audits])
+            | {"mean_ending_only_accuracy": float(np.mean([one["ending_only_accuracy"] for one in audits]))}
+        )
+    return {"text": "v1.0:val", "rows": SIMULATED_ROWS, "cases": cases}
+
+
+def _with_cue(row: Example, cue: str) -> Example:
+    if cue == "word":
+        return _planted(row)
+    if cue == "shortest":
+        return {**row, "label": int(np.argmin([len(ending) for ending in row["endings"]]))}
+    return {**row, "endings": np.roll(row["endings"], 2 - row["label"]).tolist(), "label": 2}
+
+
+def _names_cue(report: dict[str, Any], cue: str) -> bool:
+    if cue == "word":
+        return any(feature["feature"] == PLANTED_WORD for feature in report["features"])
+    return bool(report["rules"]["third" if cue == "position" else cue]["found"])
+
+
+def power() -> dict[str, Any]:
+    """How often the audit names the very cue that was planted, in rows of four endings."""
+    rng, cases = np.random.default_rng(SEED), []
+    for design, (cue, share) in product(DESIGNS[:3], CUES):
+        named = []
+        for seed in range(POWER_TRIALS):
+            rows = simulate(design, SIMULATED_ROWS, 4, rng)
+            cued = [_with_cue(row, cue) if at < share * len(rows) else row for at, row in enumerate(rows)]
+            named.append(_names_cue(audit(cued, seed=seed).to_dict(), cue))
+        cases.append({"design": design, "cue": cue, "share_of_rows": share} | _rate(named))
+    return {"text": "v1.0:val", "rows": SIMULATED_ROWS, "endings": 4, "cases": cases}
 
 
 def picture() -> dict[str, Any]:
@@ -106,7 +160,7 @@ def picture() -> dict[str, Any]:
 
 
 MEASUREMENTS: dict[str, Callable[[], dict[str, Any]]] = {
-    measure.__name__: measure for measure in (findings, hard_rows, planted_word, shuffled_answers, picture)
+    measure.__name__: measure for measure in (findings, hard_rows, false_alarms, power, picture)
 }
 
 
