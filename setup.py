@@ -40,6 +40,7 @@ setup(
     install_requires=[
         "accelerate>=1.16",
         "datasets>=5.2",
+        "datasketch>=2.0",
         "defusedxml>=0.7",
         "evaluate>=0.4.6",
         "filelock>=3.12",
@@ -53,6 +54,7 @@ setup(
         "peft>=0.22",
         "pyarrow>=15",
         "pyyaml>=6",
+        "rapidfuzz>=3.9",
         "safetensors>=0.4",
         "scikit-learn>=1.4",
         "scipy>=1.11",

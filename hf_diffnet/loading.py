@@ -9,20 +9,22 @@ from typing import TYPE_CHECKING, Any, Union
 
 from .errors import ModelError, first_line, opening_model
 from .files import StrPath
-from .hub.folder import fetch, read_manifest, read_trained_on
+from .hub.folder import STOCK_KINDS, fetch, predictions_file, read_manifest, read_trained_on, stock_kind
 from .systems.base import System
 from .systems.ensemble import Ensemble
+from .systems.outside import FunctionSystem, Scorer, StoredPredictions
 
 logger = logging.getLogger(__name__)
 
-UNTRAINED_MODEL = "cross-encoder/nli-deberta-v3-base"
+DEFAULT_MODEL = "builtin:ranker"
+SCORINGS = ("sum", "per-char", "per-token", "pmi")
 
 if TYPE_CHECKING:
     import torch
 
     from .modeling.modeling_diffnet import DiffNetForStoryCloze
 
-ModelSource = Union[StrPath, System, "DiffNetForStoryCloze"]
+ModelSource = Union[StrPath, System, "DiffNetForStoryCloze", Scorer]
 Models = ModelSource | Sequence[ModelSource]
 
 
@@ -52,10 +54,6 @@ def _open(kind: str, folder: Path, device: str | None, dtype: Any, token: str | 
         from .systems.diffnet import DiffNetSystem
 
         return DiffNetSystem(open_adapter(folder, token=token).to(**_place(device, dtype)))
-    if kind == "nli":
-        from .systems.diffnet import untrained_system
-
-        return untrained_system(folder, **_place(device, dtype))
     if kind in ("onnx", "style") and dtype:
         raise ModelError(f"{folder} holds a system of the kind {kind!r}, whose dtype can't be chosen.")
     if kind == "onnx":
@@ -75,9 +73,56 @@ def _open(kind: str, folder: Path, device: str | None, dtype: Any, token: str | 
     )
 
 
-def _is_diffnet(model: object) -> bool:
-    """One that `trust_remote_code` loaded is of another class than the installed one."""
-    return getattr(getattr(model, "config", None), "model_type", None) == "diffnet"
+def _stock_system(kind: str, model: Any, tokenizer: Any, scoring: str) -> System:
+    from transformers import AutoTokenizer
+
+    from .systems.causal import CausalSystem
+    from .systems.stock import PairClassifier
+
+    if tokenizer is None:
+        if not model.name_or_path:
+            raise ModelError("The model came from no folder, so its tokenizer is unknown. Give load_model a tokenizer.")
+        tokenizer = AutoTokenizer.from_pretrained(model.name_or_path, trust_remote_code=False)
+    if len(tokenizer) <= len(set(tokenizer.all_special_ids)):
+        raise ModelError(f"{model.name_or_path} holds no tokenizer files.")
+    return CausalSystem(model, tokenizer, scoring) if kind == "causal" else PairClassifier(kind, model, tokenizer)
+
+
+def _open_stock(kind: str, folder: Path, place: dict[str, Any], tokenizer: Any, scoring: str) -> System:
+    import transformers
+
+    from .modeling.pretrained_diffnet import NLI_CLASSIFIERS, contradiction_class, load_weights, refuse_missing
+    from .systems.diffnet import untrained_system
+
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    if kind == "nli" and config.model_type in NLI_CLASSIFIERS and contradiction_class(config) is not None:
+        return untrained_system(folder, **place)  # as a Diff-Net it is faster, and can be exported
+    task = {"causal": "CausalLM", "multiple-choice": "MultipleChoice"}.get(kind, "SequenceClassification")
+    auto = getattr(transformers, f"AutoModelFor{task}")
+    model, missing = load_weights(auto, folder, dtype=place["dtype"] or "float32", trust_remote_code=False)
+    refuse_missing(folder, missing)
+    return _stock_system(kind, model.to(place["device"]), tokenizer, scoring)
+
+
+def _in_memory(network: Any, device: str | None, dtype: Any, tokenizer: Any, scoring: str) -> System:
+    from .systems.diffnet import DiffNetSystem
+
+    if device or dtype:
+        network = network.to(**_place(device or network.device, dtype))
+    if network.config.model_type == "diffnet":  # one that `trust_remote_code` loaded isn't of the installed class
+        return DiffNetSystem(network)
+    name = type(network.get_base_model() if hasattr(network, "peft_config") else network).__name__
+    kind = stock_kind(network.config.to_dict() | {"architectures": [name]}, network.name_or_path or name)
+    with opening_model(network.name_or_path or name):
+        return _stock_system(kind, network, tokenizer, scoring)
+
+
+def locate(model: StrPath, revision: str | None = None, token: str | bool | None = None) -> tuple[Path, str]:
+    """A model's folder and its kind, without opening its weights."""
+    with opening_model(model):
+        folder = fetch(model, revision, token)
+    with opening_model(model, folder):
+        return folder, read_manifest(folder, model)["kind"]
 
 
 def load_model(
@@ -87,39 +132,42 @@ def load_model(
     revision: str | None = None,
     token: str | bool | None = None,
     dtype: "torch.dtype | str | None" = None,
+    scoring: str = "sum",
+    tokenizer: Any = None,
 ) -> System:
-    """The system of a folder, a Hub repository or a `DiffNetForStoryCloze` in memory.
+    """The system of a MODEL. Several make an ensemble, and none gives `builtin:ranker`.
 
-    Several make an ensemble, and none gives an untrained NLI model.
-    No code that came with the model is run, and nothing is unpickled.
+    MODEL is a folder or a Hub repository, `predictions:FILE`, a transformers model in memory, or a function from a
+    story and its endings to their scores. No code that came with a model is run, and nothing is unpickled.
     `device` defaults to the accelerator that torch finds, and `dtype` to float32. A model in memory stays as it is
-    unless one is given. `revision` and `token` are for a model on the Hub.
+    unless one is given. `revision` and `token` are for a model on the Hub. `scoring` is `sum`, `per-char`, `per-token`
+    or `pmi`, for a causal language model or a harness log. `tokenizer` replaces a stock model's own.
     """
+    if scoring not in SCORINGS:
+        raise ModelError(f"The scoring is one of {', '.join(SCORINGS)}, not {scoring!r}.")
+    model = DEFAULT_MODEL if model is None else model
     if isinstance(model, System):
         return model
-    if _is_diffnet(model):
-        from .systems.diffnet import DiffNetSystem
-
-        network: Any = model
-        return DiffNetSystem(network.to(**_place(device or network.device, dtype)) if device or dtype else network)
-    if not isinstance(model, str | os.PathLike | Iterable | None):
-        raise ModelError(f"A {type(model).__name__} is no model that hf-diffnet can score with.")
-    if model is not None and not isinstance(model, str | os.PathLike):
-        load = partial(load_model, device=device, revision=revision, token=token, dtype=dtype)
+    if hasattr(getattr(model, "config", None), "model_type"):
+        return _in_memory(model, device, dtype, tokenizer, scoring)
+    if callable(model) and not hasattr(model, "parameters"):
+        return FunctionSystem(model)
+    if not isinstance(model, str | os.PathLike):
+        if not isinstance(model, Iterable) or callable(model):
+            raise ModelError(f"A {type(model).__name__} is no model that hf-diffnet can score with.")
+        load = partial(
+            load_model, device=device, revision=revision, token=token, dtype=dtype, scoring=scoring, tokenizer=tokenizer
+        )
         members = [load(member) for member in model] or [load()]
         return members[0] if len(members) == 1 else Ensemble(members)
-    if model is None:
-        logger.warning(
-            f"No model was given, so this uses {UNTRAINED_MODEL}, an NLI model untrained on story endings. "
-            "It picks the ending that least contradicts the story. `hf-diffnet train` gives a better one."
-        )
-        model = UNTRAINED_MODEL
-    with opening_model(model):
-        folder = fetch(model, revision, token)
+    if stored := predictions_file(model):
+        return StoredPredictions(stored, scoring)
+    folder, kind = locate(model, revision, token)
+    if kind == "nli":
+        logger.warning(f"{model} is an NLI model untrained on story endings: it picks the least contradiction.")
     with opening_model(model, folder):
-        kind = read_manifest(folder, model)["kind"]
-        if kind == "nli" and model != UNTRAINED_MODEL:
-            logger.warning(f"{model} is an NLI model untrained on story endings: it picks the least contradiction.")
+        if kind in STOCK_KINDS:
+            return _open_stock(kind, folder, _place(device, dtype), tokenizer, scoring)
         system = _open(kind, folder, device, dtype, token)
         system.trained_on = read_trained_on(folder)
     return system

@@ -133,9 +133,9 @@ def export_model(
     """Write a folder that `load_model` runs on ONNX Runtime. Gives how closely it matches the original."""
     onnx_runtime()
     system = load_model(model, device="cpu", revision=revision)
-    source, folder = fetch(model, revision), Path(output_dir).expanduser()
     if not isinstance(system, DiffNetSystem):
-        raise ModelError(f"export takes a Diff-Net, and {model} holds a baseline or an exported model.")
+        raise ModelError(f"export takes a Diff-Net, and {model} holds a baseline, a stock model or an exported one.")
+    source, folder = fetch(model, revision), Path(output_dir).expanduser()
     with claim(folder):
         guard_output(folder, overwrite, source)
         with new_model(folder, "onnx") as staging:

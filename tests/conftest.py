@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 import threading
 
@@ -49,6 +50,14 @@ def tiny(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(constants, "HF_HOME", str(root / "home"))  # where frozen features are cached
         yield Tiny(root)
+
+
+@pytest.fixture
+def builtin(tiny, tmp_path_factory, monkeypatch):
+    """A tiny model in place of `builtin:ranker`. Gives its folder."""
+    folder = shutil.copytree(tiny.trained("adapter"), tmp_path_factory.mktemp("builtin") / "ranker")
+    monkeypatch.setattr("hf_diffnet.hub.folder.BUILTIN", folder.parent)
+    return folder
 
 
 @pytest.fixture

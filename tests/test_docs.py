@@ -69,7 +69,7 @@ def commands(line):
 
 
 @pytest.fixture
-def readers_folder(tiny, hub, tmp_path, monkeypatch):
+def readers_folder(tiny, builtin, hub, tmp_path, monkeypatch):
     """What the pages take a reader to have. A folder named like a Hub id is loaded in place of that model."""
     need_tagger()
     for name in (f"cross-encoder/nli-deberta-v3-{size}" for size in ("xsmall", "base", "large")):

@@ -41,14 +41,15 @@ _DEBERTA = {
 }
 
 
-def make_tokenizer(family):
+def make_tokenizer(family, plain=False):
     letters = string.ascii_lowercase + string.digits + string.punctuation
     pieces = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", *letters, *("##" + letter for letter in letters), *_COUNTS]
     vocabulary = {piece: index for index, piece in enumerate(dict.fromkeys(pieces))}
     backend = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
     backend.normalizer, backend.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
     pair = "[CLS] $A [SEP] [SEP] $B [SEP]" if "roberta" in family else "[CLS] $A [SEP] $B:1 [SEP]:1"
-    backend.post_processor = processors.TemplateProcessing("[CLS] $A [SEP]", pair, [("[CLS]", 0), ("[SEP]", 2)])
+    if not plain:
+        backend.post_processor = processors.TemplateProcessing("[CLS] $A [SEP]", pair, [("[CLS]", 0), ("[SEP]", 2)])
     special = {
         "cls_token": "[CLS]",
         "bos_token": "[CLS]",

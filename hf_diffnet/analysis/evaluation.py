@@ -1,7 +1,7 @@
 """A system's accuracy on labelled rows, with what could make that figure mislead."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -10,7 +10,7 @@ from ..data.examples import Example
 from ..data.overlap import count_seen
 from ..data.sources import Data, ReadOptions, load_examples
 from ..loading import Models, load_model
-from ..statistics import accuracy, calibration_error, compare, credits
+from ..statistics import accuracy, calibration_error, compare, correct_together, credits
 from ..systems.base import System
 
 
@@ -34,11 +34,33 @@ def summarise(scores: Sequence[Sequence[float]], rows: Sequence[Example], seen: 
     }
 
 
-def _evaluate(system: System, rows: Sequence[Example], whose: str) -> tuple[dict[str, Any], Any]:
+def describe_difference(comparison: Mapping[str, Any]) -> str:
+    difference, low, high = (100 * comparison[key] for key in ("difference", "ci_low", "ci_high"))
+    return (
+        f"{difference:+.1f} points (95% interval {low:+.1f} to {high:+.1f}, "
+        f"p = {comparison['p_value']:.2g}): {comparison['verdict']}"
+    )
+
+
+def measure(system: System, rows: Sequence[Example], whose: str) -> tuple[dict[str, Any], list[list[float]], Any]:
+    """A system's figures, its scores, and what it earns on each row."""
     seen = warn_if_seen(rows, system.trained_on, whose)
+    system.check(rows)
     scores = system.score(tqdm(rows, desc="Scoring", unit="story", leave=False, delay=2))
     summary = summarise(scores, rows, seen) | {"rows_cut": scores.cut}
-    return summary, credits(scores, [row["label"] for row in rows])
+    return summary, scores, credits(scores, [row["label"] for row in rows])
+
+
+def evaluate_against(
+    system: System, others: Sequence[System], rows: Sequence[Example]
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """A system's figures, and for each other one its figures as `against` and the corrected `comparison`."""
+    result, _, earned = measure(system, rows, "The model")
+    theirs = [measure(other, rows, "The other model") for other in others]
+    verdicts = correct_together([compare(earned, other_earned) for _, _, other_earned in theirs])
+    return result, [
+        {"against": own, "comparison": verdict} for (own, _, _), verdict in zip(theirs, verdicts, strict=True)
+    ]
 
 
 def evaluate_model(
@@ -49,9 +71,5 @@ def evaluate_model(
     With `against`, another model, it adds that one's figures as `against` and the paired `comparison`.
     """
     rows = load_examples(data, options, answers="required")
-    system, other = load_model(model), None if against is None else load_model(against)
-    result, earned = _evaluate(system, rows, "The model")
-    if other is not None:
-        result["against"], other_earned = _evaluate(other, rows, "The other model")
-        result["comparison"] = compare(earned, other_earned)
-    return result
+    result, pairs = evaluate_against(load_model(model), [] if against is None else [load_model(against)], rows)
+    return result | pairs[0] if pairs else result

@@ -28,6 +28,9 @@ KEY = (
 )
 
 
+STORED = "Stored predictions can't be asked about a changed story or ending, so there are no effects to show."
+
+
 def headline(story: Explained) -> str:
     pick = story["label"]
     if story["tie"]:
@@ -37,7 +40,8 @@ def headline(story: Explained) -> str:
 
 def summary(story: Explained) -> str:
     pick = story["label"]
-    parts = [f"Without the story, ending {pick + 1} gets {percent(story['scores_without_story'][pick])}."]
+    blind = story["scores_without_story"]
+    parts = [f"Without the story, ending {pick + 1} gets {percent(blind[pick])}."] if blind else []
     sizes = [abs(sentence["effect"]) for sentence in story["sentences"]]
     if max(sizes, default=0) >= NEGLIGIBLE:
         parts.append(f"Sentence {sizes.index(max(sizes)) + 1} moves it most.")
@@ -85,14 +89,18 @@ def _story_lines(story: Explained) -> Iterator[str]:
 class Explanation(Report):
     template = "explanation.html.jinja"
 
+    @property
+    def _key(self) -> str:
+        return KEY if all(story["scores_without_story"] for story in self._findings["stories"]) else STORED
+
     def __str__(self) -> str:
         return "\n".join(
-            [*(line for story in self._findings["stories"] for line in _story_lines(story)), paragraph(KEY)]
+            [*(line for story in self._findings["stories"] for line in _story_lines(story)), paragraph(self._key)]
         )
 
     def _context(self) -> dict[str, Any]:
         helpers = {helper.__name__: helper for helper in (headline, summary, signed, pieces, scale)}
-        return {"title": "Explanation", "stories": self._findings["stories"], "key": KEY, **helpers}
+        return {"title": "Explanation", "stories": self._findings["stories"], "key": self._key, **helpers}
 
 
 MAX_STORIES = 50
@@ -132,6 +140,21 @@ def _log_odds(scores: list[float], ending: int) -> float:
     return math.log(max(scores[ending], FLOOR) / max(others, FLOOR))
 
 
+def _unexplained(example: Example, scores: list[float]) -> dict[str, Any]:
+    best = winners(scores)
+    return {
+        "id": example["id"],
+        "endings": example["endings"],
+        "answer": example["label"],
+        "label": best[0],
+        "tie": len(best) > 1,
+        "scores": scores,
+        "scores_without_story": None,
+        "sentences": [],
+        "words": [[] for _ in example["endings"]],
+    }
+
+
 def _explain_one(system: System, example: Example) -> dict[str, Any]:
     scored = iter(system.score(_variants(example)))
     scores, without_story = next(scored), next(scored)
@@ -147,21 +170,15 @@ def _explain_one(system: System, example: Example) -> dict[str, Any]:
         [{**removal(ending[start:end], at), "start": start, "end": end} for start, end in _removable_words(ending)]
         for at, ending in enumerate(example["endings"])
     ]
-    return {
-        "id": example["id"],
-        "endings": example["endings"],
-        "answer": example["label"],
-        "label": best[0],
-        "tie": len(best) > 1,
-        "scores": scores,
+    return _unexplained(example, scores) | {
         "scores_without_story": without_story,
         "sentences": sentences,
         "words": words,
     }
 
 
-def _read(examples: Data | Mapping[str, Any], options: ReadOptions | None) -> list[Example]:
-    rows = list(islice(stream_rows(one_or_more(examples), options, "endings"), MAX_STORIES + 1))
+def _first(every_row: Iterator[Example], count: int | None) -> list[Example]:
+    rows = list(islice(every_row, min(count or MAX_STORIES + 1, MAX_STORIES + 1)))
     if len(rows) > MAX_STORIES:
         raise DiffNetError(
             f"explain takes at most {MAX_STORIES} stories, and got more. "
@@ -180,12 +197,19 @@ def explain(
     examples: Data | Mapping[str, Any],
     *,
     options: ReadOptions | None = None,
+    first: int | None = None,
 ) -> Explanation:
     """Explain the predictions of `model`, a system or what `load_model` takes, for one row, a few rows, or DATA.
 
     An `effect` is the log-odds of an ending with the sentence or word, minus those without it.
     A sentence's is for the ending that was picked, and a word's for the ending that holds it.
+    `first` takes only that many rows.
     """
-    rows = _read(examples, options)
+    if first is not None and first < 1:
+        raise DiffNetError(f"--first must be 1 or more, not {first}.")
+    every_row = stream_rows(one_or_more(examples), options, "endings")
+    rows = _first(every_row, first)
     system = load_model(model)
+    if system.stored:
+        return Explanation({"stories": list(map(_unexplained, rows, system.score([*rows, *every_row])))})
     return Explanation({"stories": [_explain_one(system, row) for row in rows]})

@@ -9,18 +9,18 @@ from ..data.examples import UNKNOWN, Example
 from ..data.overlap import story_groups
 from ..data.text import split_sentences
 from ..errors import DataError
-from ..statistics import Accuracy, Comparison, accuracy, compare, correct_together, credits
+from ..statistics import Accuracy, Comparison, accuracy, compare, correct_together, credits, winners
 from ..systems.base import System
 
 # Each position costs a pass over the data. Past this one, only a story's last sentence gets a probe.
 MAX_POSITION = 10
 
-FULL = "full"
+FULL, NO_STORY = "full", "no_story"
 WITHOUT = "without_sentence_"
 TITLES = {
     FULL: "Entire story",
     "without_last_sentence": "Without the last sentence",
-    "no_story": "No story",
+    NO_STORY: "No story",
     "reversed": "Sentences reversed",
     "shuffled": "Sentences shuffled",
     "other_story": "Another row's story",
@@ -30,6 +30,8 @@ TITLES = {
 class Probe(Accuracy):
     title: str
     rows_changed: int
+    #: The share of rows on which it picks the same ending as with the entire story.
+    same_pick: float
     #: This probe minus the entire story, corrected for the number of probes. None for the entire story itself.
     change: Comparison | None
 
@@ -72,7 +74,7 @@ def probe_examples(examples: Sequence[Example], seed: int = 0) -> dict[str, list
         probes[f"{WITHOUT}{at + 1}"] = [story[:at] + story[at + 1 :] for story in stories]
     if len(lengths) > 1 or longest > MAX_POSITION:
         probes["without_last_sentence"] = [story[:-1] for story in stories]
-    probes["no_story"] = [[] for _ in stories]
+    probes[NO_STORY] = [[] for _ in stories]
     probes["reversed"] = [story[::-1] for story in stories]
     probes["shuffled"] = [_shuffled(story, rng) for story in stories]
     if others := _other_stories(examples, rng):
@@ -87,9 +89,18 @@ def probe_examples(examples: Sequence[Example], seed: int = 0) -> dict[str, list
 
 
 def run_probes(
-    system: System, examples: Sequence[Example], seed: int = 0, *, scores: Sequence[list[float]] | None = None
+    system: System,
+    examples: Sequence[Example],
+    seed: int = 0,
+    *,
+    scores: Sequence[list[float]] | None = None,
+    blind_scores: Sequence[list[float]] | None = None,
 ) -> dict[str, Probe]:
-    """Each probe's accuracy and paired change, without retraining. Pass the unchanged rows' `scores` if known."""
+    """Each probe's accuracy and paired change, without retraining.
+
+    Pass the unchanged rows' `scores`, and the `blind_scores` of those without a story, if they are known. Stored
+    predictions have no probes but those.
+    """
     labels = [example["label"] for example in examples]
     if UNKNOWN in labels:
         raise DataError(f"Row {examples[labels.index(UNKNOWN)]['id']!r} has no answer, and the probes need one.")
@@ -98,10 +109,20 @@ def run_probes(
     changes: dict[str, Comparison] = {}
     for key, rows in tqdm(probe_examples(examples, seed).items(), "Probes", leave=False, disable=None):
         changed = [at for at, row in enumerate(rows) if row["story"] != examples[at]["story"]]
-        fresh = dict(zip(changed, system.score(rows[at] for at in changed), strict=True))
-        probed = [fresh.get(at, row) for at, row in enumerate(scores)]
-        measured = accuracy(probed, labels)
-        probes[key] = {"title": probe_title(key), **measured, "rows_changed": len(changed), "change": None}
+        if key == NO_STORY and blind_scores is not None:
+            probed = blind_scores
+        elif system.stored and key != FULL:
+            continue
+        else:
+            fresh = dict(zip(changed, system.score(rows[at] for at in changed), strict=True))
+            probed = [fresh.get(at, row) for at, row in enumerate(scores)]
+        probes[key] = {
+            "title": probe_title(key),
+            **accuracy(probed, labels),
+            "rows_changed": len(changed),
+            "same_pick": float(np.mean([winners(a)[0] == winners(b)[0] for a, b in zip(probed, scores, strict=True)])),
+            "change": None,
+        }
         if key != FULL:
             changes[key] = compare(credits(probed, labels), credits(scores, labels), seed)
     for key, change in zip(changes, correct_together(list(changes.values())), strict=True):

@@ -4,6 +4,8 @@ import copy
 import re
 import textwrap
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,6 +14,8 @@ from markupsafe import Markup
 from ..data.text import printable
 
 WIDTH = 100
+
+Findings = Mapping[str, Any]
 
 
 def on_one_line(text: str) -> str:
@@ -29,6 +33,26 @@ def percent(share: float, digits: int = 1) -> str:
     return f"{share:.{digits}%}"
 
 
+def interval(result: Findings) -> str:
+    return f"{100 * result['ci_low']:.1f} to {100 * result['ci_high']:.1f}"
+
+
+@dataclass(frozen=True)
+class Bar:
+    title: str
+    #: An accuracy with its interval.
+    result: Findings
+    note: str
+    marked: bool
+
+
+def bar_lines(bars: Sequence[Bar]) -> Iterator[str]:
+    width = max((len(bar.title) for bar in bars), default=0)
+    for bar in bars:
+        figure = f"{percent(bar.result['accuracy']):>6} {f'({interval(bar.result)})':<16}"
+        yield f"  {on_one_line(bar.title):<{width}}  {figure} {bar.note}".rstrip()
+
+
 def _finalize(value: Any) -> Any:
     return on_one_line(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
@@ -42,6 +66,7 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters["percent"] = percent
+TEMPLATES.filters["interval"] = interval
 
 
 class Report(ABC):

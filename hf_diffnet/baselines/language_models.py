@@ -12,17 +12,16 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from ..data.examples import Example
-from ..errors import ModelError
 from ..files import StrPath
 from ..modeling.layouts_diffnet import fit
 from ..modeling.pretrained_diffnet import load_weights, refuse_missing
 from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..modeling.words_diffnet import UNKNOWN_WORD, split_words
 from ..systems.base import Cache, System, WithCuts, batch_tokens, in_batches, uncached
+from ..systems.causal import MAX_LOGITS, padded, start_token
 from .style import StyleClassifier
 
 START = "<s>"
@@ -37,12 +36,9 @@ def lower_words(text: str) -> list[str]:
     return [word.lower() for word in split_words(text)]
 
 
-def padded(sequences: Sequence[Sequence[int]], filler: int = 0) -> Tensor:
-    return pad_sequence([torch.tensor(ids) for ids in sequences], batch_first=True, padding_value=filler)
-
-
 class LanguageModel(nn.Module, ABC):
     start_id: int
+    vocabulary_size: int
     max_length = MAX_LENGTH
 
     @abstractmethod
@@ -69,7 +65,8 @@ class LanguageModel(nn.Module, ABC):
             )
             return -losses.reshape(len(batch), count).sum(1, keepdim=True).cpu().numpy()
 
-        return in_batches(queries, lambda query: (1, len(query[0])), run, batch_tokens(device.type))
+        tokens = min(batch_tokens(device.type), 2 * MAX_LOGITS // self.vocabulary_size)
+        return in_batches(queries, lambda query: (1, len(query[0])), run, tokens)
 
     def features(self, examples: Sequence[Example], cache: Cache = uncached) -> WithCuts[np.ndarray]:
         """For each ending, log p(ending | story), log p(ending) and their difference."""
@@ -97,7 +94,7 @@ class LSTMLanguageModel(LanguageModel):
     def __init__(self, words: Sequence[str], size: int, dropout: float = 0.0) -> None:
         super().__init__()
         self.word_ids = {word: index for index, word in enumerate(words)}
-        self.start_id = self.word_ids[START]
+        self.start_id, self.vocabulary_size = self.word_ids[START], len(words)
         self.embedding = nn.Embedding(len(words), size)
         self.lstm = nn.LSTM(size, size, batch_first=True)
         self.dropout = nn.Dropout(dropout)
@@ -132,18 +129,10 @@ class CausalLanguageModel(LanguageModel):
         super().__init__()
         self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         self.model, missing = load_weights(AutoModelForCausalLM, name, dtype=torch.float32, trust_remote_code=False)
-        starts = [n for n in (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id) if n is not None]
-        if not starts or self._sees_ahead():
-            raise ModelError(f"{name} is not a causal language model. Choose one such as openai-community/gpt2.")
+        self.start_id = start_token(self.model, self.tokenizer)
         refuse_missing(name, missing)
-        self.start_id = starts[0]
+        self.vocabulary_size = len(self.tokenizer)
         self.max_length = min(MAX_LENGTH, getattr(self.model.config, "max_position_embeddings", MAX_LENGTH))
-
-    @torch.no_grad()
-    def _sees_ahead(self) -> bool:
-        """transformers opens BERT and its like as causal models too, and they would read the word that they predict."""
-        first, second = self.model(torch.tensor([[5, 6, 7], [5, 6, 8]])).logits[:, 0]
-        return not torch.allclose(first, second, atol=1e-5, rtol=1e-4)
 
     def token_ids(self, text: str, follows_text: bool) -> list[int]:
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}

@@ -20,9 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     show.add_argument("--json", action="store_true", help="print JSON Lines")
     add_data_options(show)
     export = actions.add_parser("export", help="Write Parquet files and a card, for datasets.load_dataset")
-    export.add_argument("name", metavar="NAME", help="v1.0, v1.5, rocstories, xstorycloze-LANGUAGE or sample")
+    export.add_argument("name", metavar="NAME", help="DATA, or v1.0, v1.5, rocstories, xstorycloze-LANGUAGE or sample")
     export.add_argument("--output-dir", metavar="DIR", required=True)
-    export.add_argument("--data-dir", metavar="DIR", help="the folder of the downloads (default: $HF_DIFFNET_DATA)")
+    export.add_argument("--split", default="train", help="what to call the rows of DATA (default: %(default)s)")
+    add_data_options(export)
 
 
 def _json_line(row: Example) -> str:
@@ -63,5 +64,8 @@ def run(arguments: argparse.Namespace) -> None:
         return
     from ..data.builder import export_data
 
-    for split, size in export_data(arguments.name, arguments.output_dir, arguments.data_dir).items():
+    arguments.data = arguments.name  # whose answers --labels holds
+    options = read_options(arguments)
+    sizes = export_data(arguments.name, arguments.output_dir, options.data_dir, options=options, split=arguments.split)
+    for split, size in sizes.items():
         print(f"Wrote {size:,} rows of {split} to {arguments.output_dir}")

@@ -5,7 +5,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from .options import add_data_options, add_model_options, placed, read_options
+from ..data.sources import load_examples
+from ..data.text import printable
+from .options import MODEL_HELP, add_data_options, add_model_options, load, read_options
 
 
 def describe_accuracy(result: Mapping[str, Any]) -> str:
@@ -21,35 +23,36 @@ def describe_accuracy(result: Mapping[str, Any]) -> str:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "models", nargs="+", metavar="MODEL", help="a folder, a Hub id or builtin:ranker; several make an ensemble"
-    )
+    parser.add_argument("models", nargs="+", metavar="MODEL", help=f"{MODEL_HELP}; several make an ensemble")
     parser.add_argument(
         "--data", required=True, metavar="DATA", help="a file with answers, or a split such as v1.0:test"
     )
-    parser.add_argument("--against", metavar="MODEL", help="compare with this model, story by story")
+    parser.add_argument(
+        "--against",
+        metavar="MODEL",
+        action="append",
+        help="compare with this model, story by story; repeat it for several",
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_model_options(parser)
     add_data_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..analysis.evaluation import evaluate_model
+    rows = load_examples(arguments.data, read_options(arguments), answers="required")
 
-    result = evaluate_model(
-        placed(arguments.models, arguments.device, arguments.revision),
-        arguments.data,
-        against=arguments.against and placed(arguments.against, arguments.device),
-        options=read_options(arguments),
-    )
+    from ..analysis.evaluation import describe_difference, evaluate_against
+
+    name, others = " + ".join(arguments.models), arguments.against or []
+    system = load(arguments.models, arguments)
+    result, pairs = evaluate_against(system, [load(other, arguments, revision=None) for other in others], rows)
     if arguments.json:
+        if pairs:
+            comparisons = [{"name": other, **pair} for other, pair in zip(others, pairs, strict=True)]
+            result |= {**pairs[-1], "name": name, "comparisons": comparisons}
         print(json.dumps(result))
         return
-    print(f"Accuracy: {describe_accuracy(result)}")
-    if comparison := result.get("comparison"):
-        difference, low, high = (100 * comparison[key] for key in ("difference", "ci_low", "ci_high"))
-        print(f"Against:  {describe_accuracy(result['against'])}")
-        print(
-            f"Difference: {difference:+.1f} points (95% interval {low:+.1f} to {high:+.1f}, "
-            f"p = {comparison['p_value']:.2g}): {comparison['verdict']}"
-        )
+    print(printable(f"Accuracy: {describe_accuracy(result)}" + f", for {name}" * bool(pairs)))
+    for other, pair in zip(others, pairs, strict=True):
+        print(printable(f"Against:  {describe_accuracy(pair['against'])}, for {other}"))
+        print(f"Difference: {describe_difference(pair['comparison'])}")

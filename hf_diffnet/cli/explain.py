@@ -1,10 +1,9 @@
 """hf-diffnet explain"""
 
 import argparse
-from itertools import islice
 
-from ..errors import DiffNetError
 from .options import (
+    MODEL_HELP,
     add_model_options,
     add_report_options,
     add_story_options,
@@ -16,9 +15,7 @@ from .options import (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "model", nargs="?", metavar="MODEL", help="a folder or a Hub id (default: builtin:ranker, which has a fit)"
-    )
+    parser.add_argument("model", nargs="?", metavar="MODEL", help=f"{MODEL_HELP} (default: builtin:ranker)")
     parser.add_argument("--first", type=int, metavar="N", help="explain only the first N rows of --data")
     add_report_options(parser)
     add_story_options(parser)
@@ -26,11 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.first is not None and arguments.first < 1:
-        raise DiffNetError(f"--first must be 1 or more, not {arguments.first}.")
     check_outputs(arguments, [arguments.output], [arguments.model])
 
     from ..analysis.explanation import explain
 
-    model = placed(arguments.model, arguments.device, arguments.revision)
-    show_report(explain(model, islice(given_examples(arguments), arguments.first)), arguments)
+    show_report(
+        explain(placed(arguments.model, arguments), given_examples(arguments), first=arguments.first), arguments
+    )

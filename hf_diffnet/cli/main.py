@@ -10,14 +10,17 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from importlib import import_module
 
 from .. import __version__
 from ..errors import DiffNetError
+from .streams import outliving_readers
 
 COMMANDS = {
     "train": "Train a system from a recipe",
     "evaluate": "Measure accuracy, with its 95% interval",
+    "compare": "Rank several models on one data set",
     "predict": "Pick the ending of one story, or of each story in a file",
     "explain": "Show which sentences and words decided a prediction",
     "serve": "Answer over HTTP, with a page for trying the model",
@@ -27,6 +30,8 @@ COMMANDS = {
     "push": "Publish a model folder on the Hugging Face Hub",
     "reproduce": "Put the papers' figures beside ours",
 }
+# Their work is what they write, and goes on if the reader of their messages leaves.
+_WRITERS = ("train", "export", "push", "reproduce")
 
 
 def build_parser(command: str | None = None) -> argparse.ArgumentParser:
@@ -87,4 +92,5 @@ def run_guarded(action: Callable[[], None]) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     arguments = build_parser(words[0] if words else None).parse_args(words)
-    return run_guarded(lambda: arguments.run(arguments))
+    with outliving_readers() if arguments.command in _WRITERS else nullcontext():
+        return run_guarded(lambda: arguments.run(arguments))

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,9 @@ from .streams import outliving_readers
 
 if TYPE_CHECKING:
     from ..analysis.report import Report
+    from ..systems.base import System
+
+MODEL_HELP = "a folder, a Hub id, builtin:ranker or predictions:FILE"
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -69,15 +73,30 @@ def read_options(arguments: argparse.Namespace) -> ReadOptions:
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="such as cpu, cuda:1 or mps (default: the accelerator that torch finds)")
     parser.add_argument("--revision", metavar="REF", help="the branch, tag or commit of a MODEL on the Hub")
+    parser.add_argument(
+        "--scoring",
+        choices=("sum", "per-char", "per-token", "pmi"),
+        help="how a causal language model's log-likelihood of an ending becomes its score (default: sum)",
+    )
 
 
-def placed(models: Any, device: str | None, revision: str | None = None) -> Any:
-    """MODEL for a function that loads it after checking the data, unless options say how to load it."""
-    if device is None and revision is None:
-        return models
+def loading_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {"device": arguments.device, "revision": arguments.revision, "scoring": arguments.scoring or "sum"}
+
+
+def load(models: Any, arguments: argparse.Namespace, **changes: Any) -> "System":
     from ..loading import load_model
 
-    return load_model(models, device=device, revision=revision)
+    system = load_model(models, **loading_options(arguments) | changes)
+    if arguments.scoring and not system.scoring:
+        name = " ".join(_sources(models)) or "builtin:ranker"
+        warnings.warn(f"--scoring is for a causal language model or a harness log, so {name} ignores it.", stacklevel=1)
+    return system
+
+
+def placed(models: Any, arguments: argparse.Namespace) -> Any:
+    """MODEL for a function that loads it after checking the data, unless options say how to load it."""
+    return load(models, arguments) if arguments.device or arguments.revision or arguments.scoring else models
 
 
 def add_story_options(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tqdm.auto import tqdm
 
@@ -16,17 +16,14 @@ from ..data.sources import arriving_rows, comes_through_pipe
 from ..data.text import printable
 from ..data.writing import check_output_format, write_rows, write_submission
 from ..errors import DataError, DiffNetError
-from .options import add_model_options, add_story_options, check_outputs, given_examples, read_options
+from .options import MODEL_HELP, add_model_options, add_story_options, check_outputs, given_examples, load, read_options
 from .streams import outliving_readers
-
-if TYPE_CHECKING:
-    from ..systems.base import System
 
 Prediction = dict[str, Any]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    models = "a folder or a Hub id; several make an ensemble (default: builtin:ranker, which has a fit)"
+    models = f"{MODEL_HELP}; several make an ensemble (default: builtin:ranker, which has a fit)"
     parser.add_argument("models", nargs="*", metavar="MODEL", help=models)
     add_story_options(parser)
     add_model_options(parser)
@@ -61,16 +58,10 @@ def _checked(rows: Iterable[Example], arguments: argparse.Namespace) -> Iterator
         yield row
 
 
-def _load(arguments: argparse.Namespace) -> "System":
-    from ..loading import load_model
-
-    return load_model(arguments.models, device=arguments.device, revision=arguments.revision)
-
-
 def _predictions(arguments: argparse.Namespace) -> Iterable[Prediction]:
     """A first pass finds every mistake in the rows, and before a model is loaded if that can be."""
     sizes = Counter(len(row["endings"]) for row in _checked(given_examples(arguments, lone_endings=True), arguments))
-    system = _load(arguments)
+    system = load(arguments.models, arguments)
     if sizes[1] and not system.fit_line:
         deque(given_examples(arguments), maxlen=0)  # raises, with the places of the rows that have one ending
     system.check(given_examples(arguments, lone_endings=True))
@@ -79,8 +70,9 @@ def _predictions(arguments: argparse.Namespace) -> Iterable[Prediction]:
 
 
 def _arriving_predictions(arguments: argparse.Namespace) -> Iterator[Prediction]:
-    system = _load(arguments)
-    for rows in arriving_rows(arguments.data, read_options(arguments), lone_endings=bool(system.fit_line)):
+    system = load(arguments.models, arguments)
+    parts = arriving_rows(arguments.data, read_options(arguments), lone_endings=bool(system.fit_line))
+    for rows in [[row for part in parts for row in part]] if system.stored else parts:
         with warnings.catch_warnings():  # forgets the warnings so far, or only the first cut row would get one
             predictions = list(system.predict(list(_checked(rows, arguments)), min_fit=arguments.min_fit))
         yield from predictions

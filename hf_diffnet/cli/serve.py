@@ -11,7 +11,7 @@ import sys
 import warnings
 
 from ..errors import DiffNetError
-from .options import add_model_options
+from .options import add_model_options, load
 
 TOKEN_VARIABLE = "HF_DIFFNET_SERVE_TOKEN"
 
@@ -66,13 +66,13 @@ def run(arguments: argparse.Namespace) -> None:
         raise DiffNetError('serve needs an extra: run pip install ".[serve]" in the folder of hf-diffnet.') from None
 
     with _listen(arguments.host, arguments.port) as listener:
-        from ..loading import load_model
         from ..serving.routes import Service
 
         host, port = listener.getsockname()[:2]
         if token is None and not ipaddress.ip_address(host).is_loopback:
             warnings.warn(f"There is no --token, so anyone who can reach {host} can use the model.", stacklevel=1)
-        system = load_model(arguments.models, device=arguments.device, revision=arguments.revision)
+        if (system := load(arguments.models, arguments)).stored:
+            raise DiffNetError("Stored predictions can't answer new stories. Serve the model that made them.")
         service = Service(system, min_fit=arguments.min_fit, max_queue=arguments.max_queue, token=token)
         server = uvicorn.Server(uvicorn.Config(service.app, log_level="warning"))
         # uvicorn raises the signal again once it has finished. With this handler, that orderly stop has status 0.

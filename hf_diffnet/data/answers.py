@@ -16,7 +16,7 @@ _NAMED_LETTER = re.compile(rf"(?:option|choice|answer|ending)[\s_:]*{_LETTER.pat
 _SUSPECT = 0.001
 
 
-def _as_number(value: object) -> int | None:
+def as_number(value: object) -> int | None:
     if isinstance(value, str):
         match = _WHOLE_NUMBER.fullmatch(value.strip())
         return int(match[1]) if match else None
@@ -51,7 +51,7 @@ class AnswerReader:
         """`base` is None where neither the column's name nor an option gives it."""
         if is_blank(value):
             return UNKNOWN
-        number = _as_number(value)
+        number = as_number(value)
         if number is None:
             return self._from_text(value, endings, keys, column)
         if base is None and number != UNKNOWN and any(map(str.isdecimal, keys)):

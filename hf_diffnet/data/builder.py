@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +15,10 @@ from datasets.exceptions import DatasetGenerationError
 
 from ..errors import DataError
 from ..files import StrPath, refuse_overwriting_inputs, write_text
-from .catalog import collection, not_found, search
+from .catalog import COLLECTIONS, collection, not_found, search
 from .options import ReadOptions
-from .sources import dataset_features, load_corpus, load_examples
-from .writing import write_rows
+from .sources import dataset_features, describe_data, input_files, load_corpus, load_examples, load_with_columns
+from .writing import filled_in, write_rows
 
 logger = logging.getLogger(__name__)
 
@@ -99,14 +100,13 @@ _COLUMNS = {
 }
 
 
-def _card(name: str, sizes: dict[str, int], columns: list[str]) -> str:
+def _card(name: str, about: Mapping[str, Any], sizes: dict[str, int], columns: list[str]) -> str:
     from huggingface_hub import DatasetCardData
 
-    entry = collection(name)
     files = [{"split": split, "path": f"{split}.parquet"} for split in sizes]
     metadata = DatasetCardData(
         pretty_name=name,
-        language=[entry.language],
+        language=about["language"] and [about["language"]],
         license="cc-by-sa-4.0" if name.startswith("xstorycloze") else None,
         task_categories=["multiple-choice" if "endings" in columns else "text-generation"],
         configs=[{"config_name": name, "default": True, "data_files": files}],
@@ -114,30 +114,53 @@ def _card(name: str, sizes: dict[str, int], columns: list[str]) -> str:
     return "\n".join(
         [
             f"---\n{metadata.to_yaml()}\n---\n\n# {name}\n",
-            f"{entry.terms} Check the terms before you share this copy.\n",
+            f"{about['terms']} Check the terms before you share this copy.\n",
             "| Split | Rows |\n|---|---|",
             *(f"| `{split}` | {size:,} |" for split, size in sizes.items()),
             "\n| Column | Holds |\n|---|---|",
-            *(f"| `{column}` | {_COLUMNS[column]} |" for column in columns),
+            *(f"| `{column}` | {_COLUMNS[column]} |" for column in columns if column in _COLUMNS),
+            *["| Any other | The same as in the original file |"] * (not _COLUMNS.keys() >= set(columns)),
             f"\n{_MARK} Open it with `datasets.load_dataset(folder)`.\n",
         ]
     )
 
 
-def export_data(name: str, output_dir: StrPath, data_dir: StrPath | None = None) -> dict[str, int]:
-    """Write the splits at hand, and give the number of rows in each. Only an export of the same set is replaced."""
+def export_data(
+    name: str,
+    output_dir: StrPath,
+    data_dir: StrPath | None = None,
+    *,
+    options: ReadOptions | None = None,
+    split: str = "train",
+) -> dict[str, int]:
+    """Write a named set's splits that are at hand, or any DATA as `split`, and give the number of rows in each.
+
+    Only an export of the same set is replaced.
+    """
     folder = Path(output_dir)
     card = folder / "README.md"
     if folder.exists() and not folder.is_dir():
         raise DataError(f"{folder} is a file. Name a folder.")
-    splits = load_story_cloze(name, data_dir)
-    paths = {split: folder / f"{split}.parquet" for split in splits}
-    refuse_overwriting_inputs(paths.values(), (path for split in splits for path in search(name, split, data_dir)))
+    if name in COLLECTIONS or not re.search(r"[.:/\\]|^-$", name) and not Path(name).is_file():
+        splits = {key: list(rows) for key, rows in load_story_cloze(name, data_dir).items()}
+        about = describe_data(f"{name}:{next(iter(splits))}")
+        inputs = [path for key in splits for path in search(name, key, data_dir)]
+    elif re.fullmatch(r"\w+", split, re.ASCII):
+        splits, inputs = {split: filled_in(load_with_columns(name, options, "endings"))}, input_files(name, options)
+        about = describe_data(name)
+        name = re.sub(r"[^\w.-]+", "-", about["name"])
+    else:
+        raise DataError(f"A split's name has only letters, digits and underscores, unlike {split!r}.")
+    paths = {key: folder / f"{key}.parquet" for key in splits}
+    refuse_overwriting_inputs(paths.values(), inputs)
     if card.exists():
         text = card.read_text(encoding="utf-8", errors="replace")
         if _MARK not in text or f"\n# {name}\n" not in text:
             raise DataError(f"{card} isn't from an export of {name}, and would be replaced. Choose another folder.")
-    for split, rows in splits.items():
-        write_rows(paths[split], rows)
-    write_text(card, _card(name, splits.num_rows, next(iter(splits.values())).column_names))
-    return dict(splits.num_rows)
+    elif taken := [path for path in paths.values() if path.exists() and name not in COLLECTIONS]:
+        raise DataError(f"{taken[0]} would be replaced. Choose another folder.")
+    for key, rows in splits.items():
+        write_rows(paths[key], rows)
+    sizes = {key: len(rows) for key, rows in splits.items()}
+    write_text(card, _card(name, about, sizes, list(next(iter(splits.values()))[0])))
+    return sizes

@@ -19,3 +19,8 @@ class Example(Story):
 
     endings: list[str]
     label: int
+
+
+def bare(row: Example) -> Example:
+    """Without the other columns that it may carry."""
+    return {"id": row["id"], "story": row["story"], "endings": row["endings"], "label": row["label"]}

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from .examples import LETTERS
@@ -272,6 +273,21 @@ def find_layout(names: Sequence[str], options: ReadOptions, *, corpus: bool = Fa
         right=None if label else right,
         keys=LETTERS if options.label_base is not None or (form.lettered and plain(label or "") == "answer") else (),
     )
+
+
+def other_columns(names: Sequence[str], layout: Layout) -> dict[str, str]:
+    """The columns that `layout` doesn't read, each with a name under which it can stand beside an example's own."""
+    own = ("id", "story", "endings", "label")
+    alone = find_layout(own, ReadOptions())
+    read = {*layout.story, *layout.endings, layout.label, layout.id, layout.ending_start, layout.question}
+
+    def spare(name: str) -> str:
+        with suppress(RowError):
+            if find_layout([*own, name], ReadOptions()) == alone:
+                return name
+        return f"original_{name}"
+
+    return {name: spare(name) for name in names if name not in read}
 
 
 def _given_names(options: ReadOptions) -> list[str]:

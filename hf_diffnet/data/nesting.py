@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from .harness_logs import as_row, is_log
 from .problems import Record, RowError
 
 # RACE has a row for each article, with a list in each of these columns.
@@ -21,11 +22,20 @@ def _questions(place: str, values: Mapping[str, Any]) -> Iterator[Record]:
         )
 
 
+def _logged(place: str, values: Mapping[str, Any]) -> Record:
+    try:
+        return Record(place, as_row(values))
+    except RowError as error:
+        return Record(place, error)
+
+
 def flattened(records: Iterable[Record]) -> Iterator[Record]:
     for record in records:
         place, values = record
         if isinstance(values, RowError):
             yield record
+        elif is_log(values):
+            yield _logged(place, values)
         elif isinstance(question := values.get("question"), Mapping) and {"stem", "choices"} <= question.keys():
             yield Record(place, {**values, "question": question["stem"], "choices": question["choices"]})  # as in ARC
         elif isinstance(values.get("questions"), list) and {"article", "options"} <= values.keys():

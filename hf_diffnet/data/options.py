@@ -26,3 +26,7 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.label_base not in (None, 0, 1):
             raise DataError(f"--label-base is 0 or 1, not {self.label_base!r}.")
+
+
+class AnyTable(ReadOptions):
+    """For a file that needn't hold stories. Its header, if it has one, is its first row."""

@@ -1,5 +1,6 @@
 """From the records of any format to checked examples."""
 
+import json
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from . import limits
 from .answers import AnswerReader
 from .cells import is_blank, keyed_endings, listed, to_text, to_texts
 from .examples import UNKNOWN, Example
-from .layouts import Layout, find_layout, plain
+from .layouts import Layout, find_layout, other_columns, plain
 from .options import ReadOptions
 from .problems import Problems, Record, RowError, quote_all
 
@@ -79,6 +80,11 @@ def _prefix_endings(example: Example, start: str) -> None:
     example["endings"] = [f"{start} {ending}".strip() for ending in example["endings"]]
 
 
+def _with_columns(example: Example, values: Mapping[str, Any], names: Mapping[str, str]) -> Example:
+    text = json.dumps({new: values[old] for old, new in names.items()}, default=str)
+    return example | json.loads(text, parse_constant=lambda _: None)
+
+
 def parse_records(
     records: Iterable[Record],
     source: str,
@@ -87,10 +93,12 @@ def parse_records(
     *,
     at_once: bool = False,
     lone_endings: bool = False,
+    keep_columns: bool = False,
 ) -> Iterator[Example]:
     """Yield examples until a row is bad. Then read on, unless `at_once`, and raise one error for all the bad rows.
 
     `lone_endings` allows a list of one ending, which a system with a fit can judge.
+    With `keep_columns`, an example also has its row's other columns, in JSON's types.
     """
     problems, unanswered, answers = Problems(source), Problems(source), AnswerReader()
     columns: tuple[str, ...] | None = None
@@ -104,6 +112,7 @@ def parse_records(
                 continue
             if (names := tuple(values)) != columns:
                 layout, columns = _layout(names, options, need), names
+                others = other_columns(names, layout) if keep_columns else {}
             story, (endings, keys) = _story(values, layout), _endings(values, layout, lone_endings)
             example = Example(id=_identifier(values, layout, position), story=story, endings=endings, label=UNKNOWN)
             if layout.label and layout.endings:
@@ -128,7 +137,7 @@ def parse_records(
         elif need in NEEDS_ANSWERS and layout.endings:
             unanswered.add(place, RowError("no answer, though other rows have one.", layout.label))
         if not problems.count and not unanswered.count:
-            yield example
+            yield _with_columns(example, values, others) if others else example
 
     answers.check_base(source, problems.count)
     problems.raise_any()

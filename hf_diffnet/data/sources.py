@@ -146,10 +146,8 @@ def _parse(part: Part, labels: tuple[Path, str] | None, need: Need, **how: bool)
     return parse_records(records, source, options, need, **how)
 
 
-def stream_rows(
-    data: Data, options: ReadOptions | None, need: Need, *, lone_endings: bool = False
-) -> Iterator[Example]:
-    """One pass over DATA. A fault anywhere in it raises by the end of the pass."""
+def stream_rows(data: Data, options: ReadOptions | None, need: Need, **how: bool) -> Iterator[Example]:
+    """One pass over DATA. A fault anywhere in it raises by the end of the pass. `how` goes to `parse_records`."""
     options = options or ReadOptions()
     labels = _label_file(data, options)
     if _named_split(data) == ("v1.5", "test") and need in NEEDS_ANSWERS and not labels:
@@ -159,7 +157,7 @@ def stream_rows(
         )
     at_once = isinstance(data, Iterator)  # it may never end, so its first bad row is raised at once
     for part in _parts(data, options):
-        yield from _parse(part, labels, need, at_once=at_once, lone_endings=lone_endings)
+        yield from _parse(part, labels, need, at_once=at_once, **how)
 
 
 def arriving_rows(data: StrPath, options: ReadOptions, *, lone_endings: bool) -> Iterator[list[Example]]:
@@ -219,6 +217,11 @@ def load_examples(
     if answers not in ("required", "optional"):
         raise DataError(f"answers is 'required' or 'optional', not {answers!r}.")
     return list(_within_memory(stream_rows(data, options, "answers" if answers == "required" else "endings"), data))
+
+
+def load_with_columns(data: Data, options: ReadOptions | None, need: Need) -> list[Example]:
+    """Every example, with its row's other columns."""
+    return list(_within_memory(stream_rows(data, options, need, keep_columns=True), data))
 
 
 def load_corpus(data: Data, options: ReadOptions | None = None) -> list[Story]:

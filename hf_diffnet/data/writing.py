@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 from ..errors import DataError
 from ..files import StrPath, atomic_path
 from .formats.delimited import defuse
-from .problems import quote
+from .problems import one_line, quote
 
 Rows = Iterable[Mapping[str, Any]]
 ROW_GROUP = 10_000
@@ -44,6 +44,12 @@ def _same_columns(rows: Rows) -> Iterator[Mapping[str, Any]]:
         yield row
 
 
+def filled_in(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """The rows, each with every column that any of them has."""
+    blank = dict.fromkeys(column for row in rows for column in row)
+    return [{**blank, **row} for row in rows]
+
+
 def _cell(value: Any) -> str:
     return defuse(value) if isinstance(value, str) else "" if value is None else _json(value)
 
@@ -63,11 +69,15 @@ def _write_parquet(path: Path, rows: Rows) -> None:
     import pyarrow.parquet
 
     remaining = map(dict, _same_columns(rows))
-    table = pyarrow.Table.from_pylist(list(islice(remaining, ROW_GROUP)))
-    with open(path, "wb") as file, pyarrow.parquet.ParquetWriter(file, table.schema) as writer:
-        while table.num_rows:
-            writer.write_table(table)
-            table = pyarrow.Table.from_pylist(list(islice(remaining, ROW_GROUP)), schema=table.schema)
+    try:
+        # A column may be empty for its first ROW_GROUP rows, so rows that are all at hand all decide the types.
+        table = pyarrow.Table.from_pylist(list(islice(remaining, None if isinstance(rows, list) else ROW_GROUP)))
+        with open(path, "wb") as file, pyarrow.parquet.ParquetWriter(file, table.schema) as writer:
+            while table.num_rows:
+                writer.write_table(table, ROW_GROUP)
+                table = pyarrow.Table.from_pylist(list(islice(remaining, ROW_GROUP)), schema=table.schema)
+    except (pyarrow.ArrowInvalid, pyarrow.ArrowTypeError, pyarrow.ArrowNotImplementedError, OverflowError) as error:
+        raise DataError(f"Parquet needs one type for each column, and JSON Lines doesn't: {one_line(error)}") from error
 
 
 _WRITERS: dict[str, Callable[[Path, Rows], None]] = {

@@ -7,7 +7,7 @@ place of the old ones. If a kill interrupts that, the next command that opens th
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,9 @@ BUILTIN = Path(__file__).parents[1] / "builtin"
 MANIFEST, CONFIG, CARD = "system.json", "config.json", "README.md"
 ADAPTER = "adapter.json"
 RECIPE, SCORES, TRAINED_ON = "recipe.yaml", "scores.json", "trained_on.json"
+STOCK_KINDS = ("causal", "multiple-choice", "cross-encoder", "nli")
+PREDICTIONS = "predictions:"
+_GENERATORS = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 _STAGING, _INCOMING, _LOCK = ".staging", ".incoming", ".lock"
 _DOWNLOADED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.yaml", "*.jinja", "model.onnx", "model.onnx.data"]
 
@@ -124,6 +127,11 @@ def new_model(folder: Path, kind: str) -> Iterator[Path]:
         _move_in(folder)
 
 
+def predictions_file(model: object) -> Path | None:
+    is_stored = isinstance(model, str) and model.startswith(PREDICTIONS)
+    return Path(str(model).removeprefix(PREDICTIONS)).expanduser() if is_stored else None
+
+
 def local_folder(model: StrPath) -> Path:
     """Where MODEL is, unless it is on the Hub."""
     if not (isinstance(model, str) and model.startswith("builtin:")):
@@ -145,7 +153,7 @@ def fetch(model: StrPath, revision: str | None = None, token: str | bool | None 
                 pass
         return folder
     if folder.exists():
-        raise ModelError(f"{model} is a file. Name the model's folder.")
+        raise ModelError(f"{model} is a file. Name the model's folder or, for stored answers, {PREDICTIONS}{model}.")
     if not isinstance(model, str) or model.startswith((".", "/", "~")) or model.count("/") > 1 or not model:
         raise ModelError(f"There is no model folder at {model}.")
     from huggingface_hub import snapshot_download
@@ -167,8 +175,29 @@ def read_manifest(folder: Path, name: StrPath) -> dict[str, Any]:
     return manifest
 
 
+def stock_kind(config: Mapping[str, Any], name: object) -> str:
+    """Which of `STOCK_KINDS` a transformers config describes. Its labels may be left over from an earlier task."""
+    architecture = (config.get("architectures") or [""])[0]
+    labels = [str(label).lower() for label in (config.get("id2label") or {}).values()]
+    if architecture.endswith("ForMultipleChoice"):
+        return "multiple-choice"
+    if architecture.endswith(_GENERATORS) and not config.get("is_encoder_decoder"):
+        return "causal"
+    if architecture.endswith("ForSequenceClassification") or not architecture:
+        if len(labels) == 1:
+            return "cross-encoder"
+        if any(label.startswith(("contradict", "entail")) for label in labels):
+            return "nli"
+    raise ModelError(
+        f"{name} holds a {architecture or config.get('model_type', 'different kind of')} model, which scores no "
+        "endings. A stock model must be a causal language model, a multiple-choice model, a cross-encoder with one "
+        "score, or an NLI model whose labels name contradiction or entailment. "
+        f"To train on top of an encoder: hf-diffnet train --encoder {name} ..."
+    )
+
+
 def _without_manifest(folder: Path, name: StrPath) -> dict[str, Any]:
-    """A folder that `save_pretrained` wrote, or an NLI model."""
+    """A folder that `save_pretrained` wrote: a Diff-Net's, or a stock model's."""
     if not (folder / CONFIG).is_file():
         unfinished = (
             " Its training didn't finish: go on with `train --resume`." if (folder / "checkpoints").is_dir() else ""
@@ -181,16 +210,13 @@ def _without_manifest(folder: Path, name: StrPath) -> dict[str, Any]:
             "kind": "diffnet",
             "files": sorted(f.name for p in (*own, CONFIG, CARD, TRAINED_ON) for f in folder.glob(p)),
         }
-    if any(str(label).lower().startswith("contradict") for label in config.get("id2label", {}).values()):
-        return {"kind": "nli", "files": []}
-    raise ModelError(
-        f"{name} holds a {config.get('model_type', 'different kind of')} model, not one that hf-diffnet trained. "
-        f"To train on top of it: hf-diffnet train --encoder {name} ..."
-    )
+    return {"kind": stock_kind(config, name), "files": []}
 
 
 def model_files(model: StrPath) -> list[Path]:
     """The files of a local model, which no output may replace."""
+    if stored := predictions_file(model):
+        return [stored]
     folder = local_folder(model)
     with suppress(OSError, ModelError):  # loading the model will say what is wrong with it
         if names := read_manifest(folder, model)["files"]:

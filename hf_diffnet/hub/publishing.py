@@ -14,7 +14,7 @@ from ..errors import DiffNetError, ModelError, first_line
 from ..files import StrPath
 from ..modeling.hub_diffnet import open_repository, publish
 from ..recipes import load_recipe, publishable, to_yaml
-from .folder import CARD, MANIFEST, RECIPE, SCORES, fetch, local_folder, read_manifest
+from .folder import CARD, MANIFEST, RECIPE, SCORES, STOCK_KINDS, fetch, local_folder, read_manifest
 
 
 @contextmanager
@@ -68,8 +68,8 @@ def push(
         raise ModelError(f"There is no model folder at {model}.")
     folder = fetch(model)
     manifest = read_manifest(folder, model)
-    if manifest["kind"] == "nli":
-        raise ModelError(f"{model} holds an NLI model, not one that hf-diffnet trained.")
+    if manifest["kind"] in STOCK_KINDS:
+        raise ModelError(f"{model} holds a stock model, not one that hf-diffnet trained.")
     if manifest["kind"] == "diffnet" and not (folder / "processor_config.json").is_file():
         raise ModelError(f"{model} is incomplete: it lacks processor_config.json.")
     flags = {

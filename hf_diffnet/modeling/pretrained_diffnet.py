@@ -14,7 +14,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassificati
 # No pickles, and no kernels: by default transformers fetches their code from the Hub, and then refuses a TPU.
 SAFE_LOADING = {"use_safetensors": True, "use_kernels": False}
 # For each family: the classifier's hidden layer, its activation, and its output layer.
-_CLASSIFIERS = {
+NLI_CLASSIFIERS = {
     "bert": ("bert.pooler.dense", "tanh", "classifier"),
     "deberta-v2": ("pooler.dense", "gelu", "classifier"),
     "distilbert": ("pre_classifier", "relu", "classifier"),
@@ -84,7 +84,7 @@ def load_encoder(
         )
     options = {"config": config, "dtype": torch.float32, **hub}
 
-    contradiction = contradiction_class(config) if config.model_type in _CLASSIFIERS else None
+    contradiction = contradiction_class(config) if config.model_type in NLI_CLASSIFIERS else None
     if nli_head and contradiction is None:
         raise ValueError(f"{name} has no NLI classifier with a 'contradiction' class for nli_head to start from.")
     if nli_head is False or contradiction is None:
@@ -94,7 +94,7 @@ def load_encoder(
 
     classifier, missing = load_weights(AutoModelForSequenceClassification, name, **options)
     refuse_missing(name, missing, "If only its NLI classifier is missing, set nli_head to false.")
-    dense_name, activation, classes_name = _CLASSIFIERS[config.model_type]
+    dense_name, activation, classes_name = NLI_CLASSIFIERS[config.model_type]
     dense, classes = classifier.get_submodule(dense_name), classifier.get_submodule(classes_name)
     order = sorted(range(config.num_labels), key=lambda index: index != contradiction)
     weights = {

@@ -103,6 +103,10 @@ class System(ABC):
     cache: Cache = staticmethod(uncached)
     #: For a system that judges each ending alone: the slope and intercept from an ending's logit to its fit's log-odds.
     fit_line: Sequence[float] | None = None
+    #: True if it only repeats stored answers. It then needs all the rows at once, and takes no changed ones.
+    stored: bool = False
+    #: For a language model: how an ending's log-likelihood becomes its score.
+    scoring: str | None = None
 
     def frozen_model(self) -> Any:
         """The network whose outputs depend on no label and no seed, or None."""
@@ -120,7 +124,7 @@ class System(ABC):
 
     def _chunks(self, examples: Rows) -> Iterator[tuple[list[Example], WithCuts[np.ndarray]]]:
         rows, seen, cut = stream_rows(one_or_more(examples), None, "scoring", lone_endings=bool(self.fit_line)), 0, 0
-        while chunk := list(islice(rows, CHUNK_ROWS)):
+        while chunk := list(islice(rows, None if self.stored else CHUNK_ROWS)):
             before = self.rows_cut  # a subclass may add to it
             found = self.logits(chunk)
             self.rows_cut += cuts_in(found)

@@ -37,12 +37,13 @@ def row_size(row: Row) -> int:
 
 
 @contextmanager
-def _without_dropout(model: nn.Module) -> Iterator[None]:
-    """A model that someone is in the middle of training is left as it was."""
+def scoring_with(model: nn.Module) -> Iterator[None]:
+    """No gradients and no dropout. A model that someone is in the middle of training is left as it was."""
     training = [module for module in model.modules() if module.training]
     model.eval()
     try:
-        yield
+        with torch.no_grad():
+            yield
     finally:
         for module in training:
             module.training = True
@@ -146,7 +147,7 @@ class DiffNetSystem(ProcessorSystem):
             )
             return [output[: shape(row)[0]] for row, output in zip(batch, outputs, strict=False)]
 
-        with torch.no_grad(), _without_dropout(self.model):
+        with scoring_with(self.model):
             return in_batches(rows, shape, run, batch_tokens(device.type))
 
     def _frozen_features(self, rows: Sequence[Row]) -> list[np.ndarray]:

@@ -25,11 +25,13 @@ class Ensemble(System):
     def __init__(self, members: Sequence[System]) -> None:
         self.members = list(members)
         self.trained_on = frozenset().union(*(member.trained_on for member in members))
+        self.stored = any(member.stored for member in members)
+        self.scoring = next(filter(None, (member.scoring for member in members)), None)
 
     def check(self, examples: Iterable[Example]) -> None:
-        for example in examples:
+        for rows in [list(examples)] if self.stored else ([example] for example in examples):
             for member in self.members:
-                member.check([example])
+                member.check(rows)
 
     def logits(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
         logits = [member.logits(examples) for member in self.members]

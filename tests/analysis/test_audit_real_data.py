@@ -2,7 +2,7 @@ import pytest
 from audit_fakes import needs_tagger
 
 from hf_diffnet.analysis.audit import audit
-from hf_diffnet.analysis.audit.rows import find_overlap
+from hf_diffnet.analysis.audit.repeats import Repeats
 from hf_diffnet.data.sources import load_examples
 
 
@@ -22,4 +22,4 @@ def test_the_endings_alone_are_near_the_published_figure():
 
 @pytest.mark.real_data
 def test_nearly_all_of_v15_val_is_in_v10_val():
-    assert find_overlap(load_examples("v1.5:val"), load_examples("v1.0:val"))["overlap"] == 1556
+    assert Repeats(load_examples("v1.5:val"), load_examples("v1.0:val")).findings()["overlap"] == 1556

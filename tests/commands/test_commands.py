@@ -11,7 +11,7 @@ import pytest
 from scipy.stats import binomtest
 from tiny_models import TEST, TRAIN
 
-from hf_diffnet import load_model, loading
+from hf_diffnet import load_model
 from hf_diffnet.cli.main import COMMANDS
 from hf_diffnet.data.writing import write_rows
 from hf_diffnet.systems import base
@@ -95,10 +95,15 @@ def test_a_submission_counts_from_one(tiny, cli, tmp_path):
     assert len(answers) == 40 and text.splitlines() == ["InputStoryid,AnswerRightEnding", *answers]
 
 
-def test_predict_without_a_model_says_that_it_is_untrained(tiny, cli, monkeypatch):
-    monkeypatch.setattr(loading, "UNTRAINED_MODEL", str(tiny.encoder(nli=True)))
-    status, output, error = cli("predict", *STORY)
+def test_an_nli_model_says_that_it_is_untrained(tiny, cli):
+    status, output, error = cli("predict", tiny.encoder(nli=True), *STORY)
     assert status == 0 and "untrained" in error and output.count("*") == 1 and "He sat." in output
+
+
+def test_without_a_model_the_built_in_one_answers(builtin, cli):
+    assert cli("predict", *STORY, "--json") == cli("predict", builtin, *STORY, "--json")
+    assert cli("explain", *STORY, "--json") == cli("explain", builtin, *STORY, "--json")
+    assert load_model().fit_line
 
 
 def test_an_output_never_replaces_its_input_or_the_model(tiny, cli, tmp_path):

@@ -1,24 +1,23 @@
 """Check whether a data set can be answered without its stories, and whether a model reads them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from ...data.examples import Example
+from ...data.examples import Example, bare
 from ...data.options import ReadOptions
-from ...data.overlap import count_seen, story_groups
-from ...data.sources import Data, answers_come_first, describe_data, load_examples
+from ...data.overlap import story_groups
+from ...data.sources import Data, answers_come_first, describe_data, load_examples, load_with_columns, several
 from ...errors import DataError, DiffNetError
 from ...loading import Models, load_model
-from ...statistics import ALPHA, accuracy, winners
-from ...systems.base import System
-from ..probes import run_probes
+from ...statistics import ALPHA
 from .cues import (
     CROSS_VALIDATED,
     FIXED_C,
     FOLDS,
+    LEARNT,
     TRAINED,
     Scores,
     find_giveaways,
@@ -26,77 +25,59 @@ from .cues import (
     shortcut_significance,
     trained_scores,
 )
-from .endings import Endings
+from .endings import SAMPLE_CHARACTERS, Endings
 from .findings import AuditReport
-from .rows import find_overlap, find_repeats, hard_row_positions
+from .hard_rows import MIN_STORIES, hard_row_positions
+from .model import audit_model, suspects
+from .repeats import Repeats
 from .rules import RECURRING, is_position, record_scores, rule_scores
 
-LISTED_MISTAKES = 5
-
-
-def _confident_mistakes(rows: Sequence[Example], scores: Sequence[list[float]]) -> list[dict[str, Any]]:
-    wrong = [at for at, row in enumerate(rows) if row["label"] not in winners(scores[at])]
-    wrong.sort(key=lambda at: -max(scores[at]))
-    return [{**rows[at], "predicted": int(np.argmax(scores[at])), "scores": scores[at]} for at in wrong]
-
-
-def audit_model(system: System, rows: Sequence[Example], hard: Sequence[int], seed: int) -> dict[str, Any]:
-    scores = system.score(rows)
-    labels = [row["label"] for row in rows]
-    mistakes = _confident_mistakes(rows, scores)
-    return {
-        **accuracy(scores, labels),
-        "seen_in_training": count_seen(rows, system.trained_on),
-        "probes": run_probes(system, rows, seed, scores=scores),
-        "on_hard_rows": accuracy([scores[at] for at in hard], [labels[at] for at in hard]) if hard else None,
-        "mistakes": len(mistakes),
-        "confident_mistakes": mistakes[:LISTED_MISTAKES],
-    }
-
-
-# Every n-gram of every ending is held in memory. The limits are for the data and for the training data, each.
-MAX_ENDINGS = 100_000
-MAX_ENDING_CHARACTERS = 5_000_000
-
-
-def _sources(train: Data | Sequence[Data] | None) -> list[Data]:
-    """A list that holds a row is one DATA. Any other list is several."""
-    if isinstance(train, list | tuple) and train and not any(isinstance(item, Mapping) for item in train):
-        return list(train)
-    return [] if train is None else [train]
+# The common n-grams of every ending are held in memory. The limits are for the data and the training data together.
+MAX_ENDINGS = 500_000
+MAX_ENDING_CHARACTERS = 60_000_000
 
 
 def _name(sources: Sequence[Data]) -> str:
     return ", ".join(dict.fromkeys(describe_data(source)["name"] for source in sources))
 
 
-def _read(sources: Sequence[Data], options: ReadOptions | None) -> list[Example]:
-    rows = [row for source in sources for row in load_examples(source, options, answers="required")]
-    endings = [ending for row in rows for ending in row["endings"]]
-    characters = sum(map(len, endings))
-    if len(endings) > MAX_ENDINGS or characters > MAX_ENDING_CHARACTERS:
+def _characters(rows: Sequence[Example]) -> int:
+    return sum(len(ending) for row in rows for ending in row["endings"])
+
+
+def _check_size(rows: Sequence[Example], name: str) -> None:
+    endings, characters = sum(len(row["endings"]) for row in rows), _characters(rows)
+    if endings > MAX_ENDINGS or characters > MAX_ENDING_CHARACTERS:
         raise DataError(
-            f"{_name(sources)} has {len(endings):,} endings with {characters:,} characters. An audit "
+            f"{name} has {endings:,} endings with {characters:,} characters. An audit "
             f"takes at most {MAX_ENDINGS:,} endings and {MAX_ENDING_CHARACTERS:,} characters: use a random sample."
         )
-    return rows
 
 
-def _read_with_layout(data: Data, options: ReadOptions | None) -> tuple[list[Example], bool]:
-    """The rows, and whether it is only their layout that puts each answer first."""
+def read_with_layout(data: Data, options: ReadOptions | None) -> tuple[list[Example], bool]:
+    """The rows with their other columns, and whether it is only their layout that puts each answer first."""
     head = data
     if isinstance(data, Iterator):
         head = list(islice(data, 1))
         data = chain(head, data)
-    return _read([data], options), answers_come_first(head, options)
+    return load_with_columns(data, options, "answers"), answers_come_first(head, options)
 
 
 def _chance(rows: Sequence[Example]) -> float:
     return float(np.mean([1 / len(row["endings"]) for row in rows]))
 
 
-def _measure_shortcuts(table: Endings, scores: Scores, untested: Scores, seed: int) -> dict[str, dict[str, Any]]:
-    tested = shortcut_significance(table, scores, seed)
+def _rules(table: Endings, by_layout: bool) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The scores of the rules that are tested, and of those that aren't."""
+    fixed = rule_scores(table)
+    untested = {name: fixed.pop(name) for name in list(fixed) if by_layout and is_position(name)}
+    return fixed, untested
+
+
+def _measure_shortcuts(
+    table: Endings, scores: Scores, untested: Scores, seed: int, overlaps: bool
+) -> dict[str, dict[str, Any]]:
+    tested = shortcut_significance(table, scores, seed, (*LEARNT, TRAINED) if overlaps else LEARNT)
     p_values = dict.fromkeys(untested, 1.0) | dict(zip(scores, tested.p_values.tolist(), strict=True))
     return {
         name: {**table.accuracy(values), "p_value": p_values[name], "found": p_values[name] < ALPHA}
@@ -118,6 +99,55 @@ def _describe_hard_rows(table: Endings, fixed: Scores, positions: list[int], see
     }
 
 
+def find_hard_rows(rows: Sequence[Example], by_layout: bool, name: str, seed: int) -> list[int]:
+    """The positions of the rows that `audit` calls hard without training data."""
+    _check_size(rows, name)
+    if len(set(story_groups(rows))) < MIN_STORIES:
+        return []
+    table = Endings.of(rows)
+    return hard_row_positions(table, _rules(table, by_layout)[0], seed)
+
+
+def _cues(
+    rows: list[Example], train_rows: list[Example], by_layout: bool, with_hard_rows: bool, seed: int
+) -> tuple[dict[str, Any], list[int] | None]:
+    """The findings on what gives answers away, and the positions of the hard rows."""
+    table = Endings.of(rows + train_rows)
+    audited = np.arange(len(table.rows)) < len(rows)
+    table, train_table = table.keep(audited), table.keep(~audited)
+    fixed, untested = _rules(table, by_layout)
+    learnt = {RECURRING: record_scores(table)}
+    if train_rows:
+        method = TRAINED
+        shown, fixed[method], c = trained_scores(table, train_table, seed)
+    else:
+        method, c = CROSS_VALIDATED, FIXED_C
+        shown = learnt[method] = out_of_fold_scores(table, seed)
+    overlaps = bool(np.isin(table.stories, train_table.stories).any())
+    shortcuts = _measure_shortcuts(table, fixed | learnt, untested, seed, overlaps)
+    giveaways = find_giveaways(table, seed)
+    found_nothing = not giveaways["features_found"] and not any(result["found"] for result in shortcuts.values())
+    fair = shortcuts.pop(method)
+    ending_only = {**fair, **table.accuracy(shown), "fair_accuracy": fair["accuracy"], "method": method, "c": c}
+    hard = hard_row_positions(table, fixed, seed) if with_hard_rows else None
+    findings = {
+        "found_nothing": found_nothing,
+        "ending_only_accuracy": ending_only["accuracy"],
+        "ending_only": ending_only,
+        "rules": shortcuts,
+        "answers_come_first": by_layout,
+        "features_sampled": _characters(rows + train_rows) > SAMPLE_CHARACTERS,
+        **giveaways,
+        "hard_rows": None if hard is None else _describe_hard_rows(table, fixed, hard, seed),
+    }
+    return findings, hard
+
+
+def _flagged(row: Example, suspect: dict[str, Any]) -> Example:
+    flags = {"suggested_label": suspect.get("suggested"), "suggestion_confidence": suspect.get("confidence")}
+    return cast(Example, {**row, **flags})
+
+
 def audit(
     data: Data,
     *,
@@ -126,58 +156,55 @@ def audit(
     options: ReadOptions | None = None,
     hard_rows: bool = False,
     seed: int = 0,
+    without_story: Models | None = None,
+    clean: bool = False,
 ) -> AuditReport:
     """Audit DATA, or rows in memory. Every row needs its answer.
 
     The classifier that sees only the endings learns from `train`, which is DATA or a list of DATA. Without it, the
     classifier is cross-validated on `data`.
-    `model`, a system or what `load_model` takes, adds its probes. It or `hard_rows` selects the report's `hard_rows`.
+    `model`, a system or what `load_model` takes, adds its probes and the suspect answers. It or `hard_rows` selects the
+    report's `hard_rows`. For a `predictions:FILE`, `without_story` is a second one, made with no story.
+    `clean` selects the report's `clean_rows` and `dropped_rows`.
     """
     if seed < 0:
         raise DiffNetError(f"The seed must be 0 or more, not {seed}.")
-    rows, by_layout = _read_with_layout(data, options)
-    train_sources = _sources(train)
-    train_rows = _read(train_sources, options)
+    if without_story is not None and model is None:
+        raise DiffNetError("--without-story is compared with --model, which is missing.")
+    whole_rows, by_layout = read_with_layout(data, options)
+    rows, train_sources = list(map(bare, whole_rows)), several(train)
+    train_rows = [row for source in train_sources for row in load_examples(source, options, answers="required")]
+    _check_size(rows + train_rows, _name([data, *train_sources]))
     if not train_rows and (stories := len(set(story_groups(rows)))) < FOLDS:
         raise DataError(
             f"Cross-validation needs {FOLDS} different stories, and {describe_data(data)['name']} has {stories}. "
             "Add rows, or give training data with --train."
         )
+    # The model goes first, so that one which doesn't suit the data fails before the long part.
     system = None if model is None else load_model(model)
+    blind = None if without_story is None else load_model(without_story).score({**row, "story": []} for row in rows)
+    scores = [] if system is None else system.score(rows)
+    doubted = {} if system is None else suspects(rows, scores)
 
-    table = Endings.of(rows + train_rows)
-    audited = np.arange(len(table.rows)) < len(rows)
-    table, train_table = table.keep(audited), table.keep(~audited)
-    fixed = rule_scores(table)
-    untested = {name: fixed.pop(name) for name in list(fixed) if by_layout and is_position(name)}
-    learnt = {RECURRING: record_scores(table)}
-    if train_rows:
-        method = TRAINED
-        fixed[method], c = trained_scores(table, train_table, seed)
-    else:
-        method, c = CROSS_VALIDATED, FIXED_C
-        learnt[method] = out_of_fold_scores(table, seed)
-    shortcuts = _measure_shortcuts(table, fixed | learnt, untested, seed)
-    giveaways = find_giveaways(table, seed)
-    found_nothing = not giveaways["features_found"] and not any(result["found"] for result in shortcuts.values())
-    ending_only = shortcuts.pop(method)
-    hard = hard_row_positions(table, fixed, seed) if hard_rows or system is not None else None
-
+    repeats = Repeats(rows, train_rows)
+    cues, hard = _cues(rows, train_rows, by_layout, hard_rows or system is not None, seed)
+    dropped = repeats.dropped() if clean else {}
+    reasons = [{"id": rows[at]["id"], "reason": reason} for at, reason in dropped.items()]
     findings = {
         "data": describe_data(data)["name"],
         "train": _name(train_sources) or None,
         "seed": seed,
         "n": len(rows),
         "chance": _chance(rows),
-        "found_nothing": found_nothing,
-        "ending_only_accuracy": ending_only["accuracy"],
-        "ending_only": {**ending_only, "method": method, "c": c},
-        "rules": shortcuts,
-        "answers_come_first": by_layout,
-        **giveaways,
-        "repeats": find_repeats(rows),
-        **find_overlap(rows, train_rows),
-        "hard_rows": None if hard is None else _describe_hard_rows(table, fixed, hard, seed),
-        "model": None if system is None else audit_model(system, rows, hard or [], seed),
+        **cues,
+        **repeats.findings(),
+        "model": None if system is None else audit_model(system, rows, scores, blind, hard or [], seed),
+        "suspect_labels": None if system is None else list(doubted.values()),
+        "clean": {"n": len(rows) - len(dropped), "dropped": reasons} if clean else None,
     }
-    return AuditReport(findings, None if hard is None else [rows[at] for at in hard])
+    report = AuditReport(findings, None if hard is None else [whole_rows[at] for at in hard])
+    if clean:
+        kept = (at for at in range(len(rows)) if at not in dropped)
+        report.clean_rows = [_flagged(whole_rows[at], doubted.get(at, {})) if system else whole_rows[at] for at in kept]
+        report.dropped_rows = [{**whole_rows[at], "dropped_because": reason} for at, reason in dropped.items()]
+    return report

@@ -1,12 +1,12 @@
 """Ways to answer without understanding the story: the style classifier and giveaway words, and their tests."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ...baselines.style import C_CANDIDATES, MIN_OCCURRENCES, fit_weights
+from ...baselines.style import C_CANDIDATES, fit_weights
 from ...baselines.style_features import CHARACTERS, PATTERN
 from .dependence import linked_folds
 from .endings import WORD, Endings
@@ -19,6 +19,8 @@ FIXED_C = 0.01
 TRAINED, CROSS_VALIDATED = "trained", "cross_validated"
 # The shortcuts that learn from the audited rows' own answers.
 LEARNT = (CROSS_VALIDATED, RECURRING)
+# The classifier learns from a random part of the rows if they hold more features than this, counted in each ending.
+MOST_LEARNT = 10_000_000
 
 #: Each shortcut's score for every line of an `Endings` table.
 Scores = Mapping[str, np.ndarray]
@@ -26,9 +28,12 @@ Scores = Mapping[str, np.ndarray]
 
 def _weights(table: Endings, lines: np.ndarray, c: float) -> np.ndarray:
     """The style classifier's weights, from the endings where `lines` is true."""
-    if len(np.unique(table.right[lines])) < 2:
-        return np.zeros(table.counts.shape[1])
-    return fit_weights(table.counts[lines], table.right[lines], c)
+    share = MOST_LEARNT / max(1, np.diff(table.counts.indptr)[lines].sum())
+    lines = lines & (np.random.default_rng(0).random(len(table.rows)) < share)[table.owners]
+    weights, style = np.zeros(len(table.names)), table.style_columns
+    if len(np.unique(table.right[lines])) > 1:
+        weights[style] = fit_weights(table.counts[lines][:, style].astype(float), table.right[lines], c)
+    return weights
 
 
 def out_of_fold_scores(table: Endings, seed: int, c: float = FIXED_C) -> np.ndarray:
@@ -40,30 +45,39 @@ def out_of_fold_scores(table: Endings, seed: int, c: float = FIXED_C) -> np.ndar
     return scores
 
 
-def trained_scores(table: Endings, train: Endings, seed: int) -> tuple[np.ndarray, float]:
-    """Each ending's score from a style classifier that learnt from `train`, and the C that did best within `train`.
+def trained_scores(table: Endings, train: Endings, seed: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each ending's score from a style classifier that learnt from `train`, its fair score, and the best C in `train`.
 
     Both are parts of one table. The classifier doesn't see an ending of `table` that `train` gives to another story.
-    Rows with the same story are left in: the report counts them, and says that the figure isn't fair.
+    Where the two share stories, a fair score comes from a classifier that saw none of its own fold's.
     """
     c = FIXED_C
     if train.story_count >= FOLDS:
         c = max(C_CANDIDATES, key=lambda c: train.accuracy(out_of_fold_scores(train, seed, c))["accuracy"])
-    lines = ~np.isin(train.links, table.links) | np.isin(train.stories, table.stories)[train.owners]
-    return table.counts @ _weights(train, lines, c), c
+    shared = np.isin(train.stories, table.stories)
+    lines = ~np.isin(train.links, table.links) | shared[train.owners]
+    scores = table.counts @ _weights(train, lines, c)
+    if not shared.any():
+        return scores, scores, c
+    fair = np.zeros(len(scores))
+    for fold in linked_folds(table, FOLDS, seed) if table.story_count >= FOLDS else [list(range(len(table.rows)))]:
+        held_out = np.isin(table.owners, fold)
+        seen = np.isin(train.links, table.links[held_out]) | np.isin(train.stories, table.stories[fold])[train.owners]
+        fair[held_out] = table.counts[held_out] @ _weights(train, lines & ~seen, c)
+    return scores, fair, c
 
 
-def shortcut_significance(table: Endings, scores: Scores, seed: int) -> Significance:
+def shortcut_significance(table: Endings, scores: Scores, seed: int, learnt: Sequence[str] = LEARNT) -> Significance:
     """How far each shortcut is from chance. A fixed one that is reliably wrong gives the answer away as well."""
     tie = 1 / table.sizes[table.owners]
     # A row in which all the endings tie is no evidence, and leaving it out keeps the matrix sparse.
     columns = (np.where(picked == tie, 0, picked) for picked in map(table.picks, scores.values()))
     return maximum_test(
         table,
-        sparse.vstack([sparse.csr_matrix(column) for column in columns]).T,
+        sparse.vstack([sparse.csr_matrix(column) for column in columns]).T.tocsr(),
         seed,
         of_text=np.array([not is_position(name) and name != RECURRING for name in scores]),
-        learnt=np.array([name in LEARNT for name in scores]),
+        learnt=np.array([name in learnt for name in scores]),
     )
 
 
@@ -74,21 +88,20 @@ PLAINEST_FIRST = (WORD, PATTERN, CHARACTERS)
 
 
 def feature_significance(table: Endings, seed: int) -> tuple[np.ndarray, Significance]:
-    """The columns of `table.present` that are common enough to test, and how each leans."""
-    columns = np.flatnonzero(table.present.getnnz(axis=0) >= MIN_OCCURRENCES)
-    return columns, maximum_test(table, table.present[:, columns], seed)
+    """The columns of `table.counts` that are common enough to test, and how each leans."""
+    return table.tested_columns, maximum_test(table, table.present(table.tested_columns), seed)
 
 
 def _strongest_findings(table: Endings, columns: np.ndarray, strength: np.ndarray) -> list[int]:
     """Positions in `columns`: for each of the strongest findings, its plainest feature."""
-    present = table.present[:, columns].tocsc()
+    present = table.present(columns)
     occurrences = present.getnnz(axis=0)
     plainness = [PLAINEST_FIRST.index(table.names[column].partition(":")[0]) for column in columns]
     waiting = np.ones(len(columns), dtype=bool)
     chosen: list[int] = []
     while waiting.any() and len(chosen) < LISTED_EACH_SIDE:
         best = int(np.argmax(np.where(waiting, strength, -np.inf)))
-        shared = (present.T @ present[:, [best]]).toarray().ravel()
+        shared = present[present[:, [best]].toarray().ravel()].getnnz(axis=0)
         alike = waiting & (shared >= SAME_FINDING * (occurrences + occurrences[best] - shared))
         chosen.append(min(np.flatnonzero(alike).tolist(), key=lambda at: (plainness[at], -strength[at])))
         waiting &= ~alike
@@ -97,7 +110,7 @@ def _strongest_findings(table: Endings, columns: np.ndarray, strength: np.ndarra
 
 def _describe(table: Endings, column: int, z: float, p_value: float) -> dict[str, Any]:
     kind, _, text = table.names[column].partition(":")
-    has = table.present[:, [column]].toarray().ravel() > 0
+    has = table.present([column]).toarray().ravel()
     line = np.flatnonzero(has & (table.right == (z > 0)))[0]
     owner = table.owners[line]
     return {

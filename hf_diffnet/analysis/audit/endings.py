@@ -10,14 +10,16 @@ from scipy import sparse
 from scipy.stats import binom
 from sklearn.feature_extraction import DictVectorizer
 
-from ...baselines.style import MIN_OCCURRENCES, count_features, right_endings
-from ...baselines.style_features import LENGTH
+from ...baselines.style import MIN_OCCURRENCES, right_endings
+from ...baselines.style_features import LENGTH, style_features
 from ...data.examples import Example
 from ...data.overlap import story_groups
 from ...data.text import wording, words
 from ...statistics import ALPHA, TIE_TOLERANCE, Accuracy, wilson_interval
 
 WORD = "word"
+# Past this many characters of endings, the features are those that are common in a random part of this size.
+SAMPLE_CHARACTERS = 6_000_000
 
 
 def row_identities(rows: Sequence[Example]) -> list[tuple[int, tuple[str, ...]]]:
@@ -49,13 +51,33 @@ def _links(rows: Sequence[Example], stories: np.ndarray) -> np.ndarray:
     return np.where(stock[texts], len(numbers) + np.arange(len(texts)), texts)
 
 
+def _features(ending: str) -> dict[str, int]:
+    return dict.fromkeys((f"{WORD}:{word}" for word in words(ending)), 1) | style_features(ending)
+
+
+def _small(counts: sparse.csr_matrix) -> sparse.csr_matrix:
+    return sparse.csr_matrix(counts.minimum(np.iinfo(np.uint16).max), dtype=np.uint16)
+
+
+def _count_features(endings: Sequence[str]) -> tuple[sparse.csr_matrix, list[str]]:
+    """The counts of the features that are common enough to learn from or to test, and their names."""
+    order = np.random.default_rng(0).permutation(len(endings))
+    first, *rest = np.array_split(order, -(-sum(map(len, endings)) // SAMPLE_CHARACTERS))
+    vectorizer = DictVectorizer(dtype=np.float32)
+    counts = sparse.csr_matrix(vectorizer.fit_transform(_features(endings[at]) for at in first))
+    common = (np.asarray(counts.sum(axis=0)).ravel() >= MIN_OCCURRENCES) | (np.arange(counts.shape[1]) == 0)
+    vectorizer.restrict(common)
+    parts = [_small(counts[:, common])]
+    parts += (_small(sparse.csr_matrix(vectorizer.transform(_features(endings[at]) for at in part))) for part in rest)
+    counts, parts = sparse.vstack(parts, format="csr"), []
+    return counts[np.argsort(order)], vectorizer.feature_names_
+
+
 @dataclass(frozen=True)
 class Endings:
     rows: Sequence[Example]
-    #: (endings, style features): what the classifier learns from.
+    #: (endings, names): how often an ending has each style feature, and whether it has each plain word.
     counts: sparse.csr_matrix
-    #: (endings, names): 1 where an ending has a style feature or a plain word.
-    present: sparse.csr_matrix
     names: list[str]
     #: (rows,): equal for rows that tell the same story.
     stories: np.ndarray
@@ -64,15 +86,23 @@ class Endings:
 
     @classmethod
     def of(cls, rows: Sequence[Example]) -> Self:
-        counts, names = count_features(rows)
-        patterns = [column for column, name in enumerate(names) if name != LENGTH]
-        vectorizer = DictVectorizer()
-        plain = vectorizer.fit_transform(
-            {f"{WORD}:{word}": 1 for word in words(ending)} for row in rows for ending in row["endings"]
-        )
-        present = sparse.hstack([plain, counts[:, patterns] > 0], format="csr", dtype=np.float32)
-        names, stories = vectorizer.feature_names_ + [names[at] for at in patterns], np.array(story_groups(rows))
-        return cls(rows, counts, sparse.csr_matrix(present), names, stories, _links(rows, stories))
+        counts, names = _count_features([ending for row in rows for ending in row["endings"]])
+        stories = np.array(story_groups(rows))
+        return cls(rows, counts, names, stories, _links(rows, stories))
+
+    @cached_property
+    def style_columns(self) -> np.ndarray:
+        """What the classifier learns from."""
+        return np.flatnonzero([not name.startswith(WORD) for name in self.names])
+
+    @cached_property
+    def tested_columns(self) -> np.ndarray:
+        """The features that enough endings have for a test."""
+        return np.flatnonzero((self.counts.getnnz(axis=0) >= MIN_OCCURRENCES) & [n != LENGTH for n in self.names])
+
+    def present(self, columns: Sequence[int] | np.ndarray) -> sparse.csr_matrix:
+        """(endings, columns): whether an ending has a feature."""
+        return self.counts[:, columns].astype(bool, copy=False)
 
     @property
     def story_count(self) -> int:
@@ -123,8 +153,8 @@ class Endings:
 
     def keep(self, kept: np.ndarray) -> Self:
         """The table of the rows where `kept` is true."""
+        if kept.all():
+            return self
         lines = kept[self.owners]
         rows = [row for row, wanted in zip(self.rows, kept, strict=True) if wanted]
-        return type(self)(
-            rows, self.counts[lines], self.present[lines], self.names, self.stories[kept], self.links[lines]
-        )
+        return type(self)(rows, self.counts[lines], self.names, self.stories[kept], self.links[lines])

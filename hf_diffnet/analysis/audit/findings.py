@@ -1,17 +1,17 @@
 """An audit's findings in plain words. The terminal and the page show the same sections."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ...data.examples import Example
-from ..probes import FULL, MAX_POSITION, WITHOUT
-from ..report import Report, on_one_line, paragraph, percent
+from ..probes import FULL, MAX_POSITION, NO_STORY, WITHOUT
+from ..report import Bar, Findings, Report, bar_lines, interval, on_one_line, paragraph, percent
 from .cues import CROSS_VALIDATED, FOLDS
-from .rows import MIN_STORIES
+from .endings import SAMPLE_CHARACTERS
+from .hard_rows import MIN_STORIES
+from .repeats import REASONS
 from .rules import LATER_POSITION, RECURRING, is_position, rule_title
-
-Findings = Mapping[str, Any]
 
 LISTED_IDS = 5
 # From this share of the rows, recurring endings are worth a line at the top.
@@ -23,16 +23,13 @@ REPEAT_TITLES = {
     "same_id": "Rows that repeat an earlier id",
     "same_endings": "Rows in which two endings are the same",
     "endings": "Rows with an ending that recurs in another row",
+    "near": "Rows that nearly repeat an earlier row, or its story",
 }
-
-
-@dataclass(frozen=True)
-class Bar:
-    title: str
-    #: An accuracy with its interval.
-    result: Findings
-    note: str
-    marked: bool
+SUSPECT_WARNINGS = {
+    "too_weak": "The model is too weak on this data to be trusted: most of these are likely its own mistakes.",
+    "trained_on_it": "The model was trained on rows of this data, so it may have learnt their wrong answers too.",
+    "no_scores": "The model is equally sure of each, so their order means nothing.",
+}
 
 
 @dataclass(frozen=True)
@@ -72,7 +69,11 @@ def _verdict(findings: Findings) -> str:
 
 
 def _model_verdict(model: Findings) -> str:
-    blind = model["probes"]["no_story"]
+    if not (blind := model["probes"].get(NO_STORY)):
+        return (
+            f"The model gets {percent(model['accuracy'], 0)}. Stored predictions can't be asked about a changed story. "
+            "To see whether it reads the story, give those that it made with none as --without-story."
+        )
     reading = {
         "worse": "It uses the story.",
         "better": "The story misleads it.",
@@ -80,7 +81,7 @@ def _model_verdict(model: Findings) -> str:
     }[blind["change"]["verdict"]]
     return (
         f"The model gets {percent(model['accuracy'], 0)} with the story and {percent(blind['accuracy'], 0)} "
-        f"without it. {reading}"
+        f"without it, and picks the same ending both times in {percent(blind['same_pick'], 0)} of the rows. {reading}"
     )
 
 
@@ -93,7 +94,8 @@ def summary(findings: Findings) -> list[str]:
     if findings["overlap"]:
         lines.append(
             f"The training data holds {findings['overlap']:,} of the {_count(findings['n'])}, "
-            "so the figure for the endings alone is not a fair test."
+            "so the figure for the endings alone is not a fair test. The verdict rests on one that is: "
+            f"{percent(findings['ending_only']['fair_accuracy'], 0)}."
         )
     if model := findings["model"]:
         lines.append(_model_verdict(model))
@@ -107,6 +109,9 @@ def _shortcut_bar(title: str, result: Findings, chance: float) -> Bar:
     note = side if result["found"] else "could be chance"
     if result.get("method") == CROSS_VALIDATED and result["ci_high"] < chance:
         note = "no cue: in cross-validation, only a figure above chance is one"
+    if result.get("fair_accuracy", result["accuracy"]) != result["accuracy"]:
+        side = "above chance" if result["found"] else "could be chance"
+        note = f"{percent(result['fair_accuracy'])} in a fair test, which {'is ' * result['found']}{side}"
     return Bar(title, result, note, result["found"])
 
 
@@ -137,6 +142,11 @@ def _features(findings: Findings) -> Section:
             f"{tried}, {findings['features_found']:,} went beyond chance. These are the strongest, "
             "with one standing for any that occur in much the same endings."
         ]
+    if findings["features_sampled"]:
+        lines.append(
+            f"The data is large, so the features are those of a random {SAMPLE_CHARACTERS:,} characters of its "
+            "endings, and the classifier learnt from about as many. Every row was scored and tested."
+        )
     if any(feature["kind"] == "pattern" for feature in findings["features"]):
         lines.append(
             "In a pattern, START opens the ending, and a Penn tag stands for a word: "
@@ -157,7 +167,17 @@ def _repeats(findings: Findings) -> Section:
         )
     elif findings["train"]:
         lines.append(f"No row is also in {findings['train']}, by text or by id.")
+    if ids := findings["near_overlap_ids"]:
+        lines.append(f"Rows that nearly repeat one of {findings['train']}: {len(ids):,} ({_some_ids(ids)}).")
     return Section("Repeats and overlap", lines)
+
+
+def _cleaning(findings: Findings) -> Section:
+    lines = [f"Cleaning keeps {findings['clean']['n']:,} of {_count(findings['n'])}."]
+    for reason, words in REASONS.items():
+        if ids := [row["id"] for row in findings["clean"]["dropped"] if row["reason"] == reason]:
+            lines.append(f"Dropped because they {words}: {len(ids):,} ({_some_ids(ids)}).")
+    return Section("Cleaning", lines)
 
 
 def _hard_rows(findings: Findings) -> Section:
@@ -174,10 +194,6 @@ def _hard_rows(findings: Findings) -> Section:
         result = model["on_hard_rows"]
         text += f" The model gets {percent(result['accuracy'])} ({interval(result)})."
     return Section("Hard rows", [text])
-
-
-def interval(result: Findings) -> str:
-    return f"{100 * result['ci_low']:.1f} to {100 * result['ci_high']:.1f}"
 
 
 def _probe_bar(probe: Findings, key: str) -> Bar:
@@ -208,27 +224,24 @@ def _mistakes(model: Findings) -> Section:
     text = f"The model picks a wrong ending in {_count(model['mistakes'])}."
     if len(listed) < model["mistakes"]:
         text += f" It is surest of these {len(listed)}."
-    return Section("Confident mistakes", [text], mistakes=listed)
+    if listed:
+        text += " Where a good model is this sure, the data's answer may be the wrong one: --json ranks all such rows."
+    warnings = [SUSPECT_WARNINGS[key] for key in model["suspect_warnings"] if listed or key == "trained_on_it"]
+    return Section("Confident mistakes", [text, *warnings], mistakes=listed)
 
 
 def sections(findings: Findings) -> list[Section]:
     model = findings["model"]
     parts = [
         _shortcuts(findings),
-        model and _probes(model),
+        model and len(model["probes"]) > 1 and _probes(model),
         _features(findings),
         _repeats(findings),
+        findings["clean"] and _cleaning(findings),
         findings["hard_rows"] and _hard_rows(findings),
         model and _mistakes(model),
     ]
     return [part for part in parts if part]
-
-
-def _bar_lines(bars: Sequence[Bar]) -> Iterator[str]:
-    width = max((len(bar.title) for bar in bars), default=0)
-    for bar in bars:
-        figure = f"{percent(bar.result['accuracy']):>6} {f'({interval(bar.result)})':<16}"
-        yield f"  {bar.title:<{width}}  {figure} {bar.note}".rstrip()
 
 
 def _feature_lines(features: Sequence[Findings]) -> Iterator[str]:
@@ -252,7 +265,7 @@ def _mistake_lines(mistakes: Sequence[Findings]) -> Iterator[str]:
 def _section_lines(section: Section) -> Iterator[str]:
     yield from ("", section.title)
     yield from (paragraph(text, "  ") for text in section.paragraphs)
-    yield from _bar_lines(section.bars)
+    yield from bar_lines(section.bars)
     yield from _feature_lines(section.features)
     yield from _mistake_lines(section.mistakes)
 
@@ -264,6 +277,9 @@ class AuditReport(Report):
         super().__init__(findings)
         #: The harder test set, in the data's order. None unless the audit was asked for it, or was given a model.
         self.hard_rows = hard_rows
+        #: With `clean`: the rows that are kept, and the others, each with its reason in `dropped_because`.
+        self.clean_rows: list[Example] | None = None
+        self.dropped_rows: list[dict[str, Any]] | None = None
 
     def __str__(self) -> str:
         lines = [headline(self._findings), *map(paragraph, summary(self._findings))]
@@ -276,5 +292,4 @@ class AuditReport(Report):
             "summary": summary(self._findings),
             "sections": sections(self._findings),
             "chance": self._findings["chance"],
-            "interval": interval,
         }

@@ -18,6 +18,8 @@ from .endings import Endings, membership
 
 DRAWS = 1000
 DRAWS_AT_ONCE = 100
+# A test makes several copies of its values, so it takes about this many at a time.
+VALUES_AT_ONCE = 4_000_000
 # An audit tests two families, the shortcuts and the features. Each gets an equal share of the false alarms.
 FAMILIES = 2
 # In cross-validation two rows each help to predict the other, so a lucky likeness between them is counted twice.
@@ -35,9 +37,32 @@ class Significance(NamedTuple):
         return self.p_values < ALPHA
 
 
+def _lean(table: Endings, values: sparse.csr_matrix, seed: int, of_text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's z, and the strongest of any column in each draw. One seed gives the same draws for all columns."""
+    values = sparse.csr_matrix(sparse.diags(table.distinct[table.owners].astype(float)) @ values)
+    share = 1 / table.sizes[table.owners]
+    means = sparse.csr_matrix((share, (table.owners, np.arange(len(share))))) @ values  # (rows, properties)
+    expected = share @ values
+    variance = share @ values.power(2) - np.asarray(means.power(2).sum(axis=0)).ravel()
+    spread = np.sqrt(np.where(variance > 1e-9, variance, np.inf))  # a property that never differs within a row gets 0
+    leads = membership(table.owners) @ sparse.diags(table.surprise) @ values  # (rows, properties)
+    # The first estimate sees one much-repeated story or ending. The second sees a property that recurring endings lack.
+    inflation = np.maximum(1 + shared_covariance(table, leads) / spread**2, np.where(of_text, text_inflation(table), 1))
+    z = table.surprise @ values / spread / np.sqrt(np.maximum(inflation, 1))
+
+    rng = np.random.default_rng(seed)
+    strongest = []
+    for _ in range(DRAWS // DRAWS_AT_ONCE):
+        picks = table.starts + rng.integers(table.sizes, size=(DRAWS_AT_ONCE, len(table.sizes)))
+        answers = np.zeros((len(share), DRAWS_AT_ONCE))
+        answers[picks, np.arange(DRAWS_AT_ONCE)[:, None]] = 1
+        strongest.append(np.abs(((values.T @ answers).T - expected) / spread).max(axis=1))
+    return z, np.concatenate(strongest)
+
+
 def maximum_test(
     table: Endings,
-    values: sparse.spmatrix,
+    values: sparse.csr_matrix,
     seed: int,
     *,
     of_text: np.ndarray | bool = True,
@@ -51,25 +76,11 @@ def maximum_test(
     """
     if not values.shape[1]:
         return Significance(np.empty(0), np.empty(0))
-    values = sparse.csr_matrix(sparse.diags(table.distinct[table.owners].astype(float)) @ values)
-    share = 1 / table.sizes[table.owners]
-    means = sparse.csr_matrix((share, (table.owners, np.arange(len(share))))) @ values  # (rows, properties)
-    expected = share @ values
-    variance = share @ values.power(2) - np.asarray(means.power(2).sum(axis=0)).ravel()
-    spread = np.sqrt(np.where(variance > 1e-9, variance, np.inf))  # a property that never differs within a row gets 0
-    leads = membership(table.owners) @ sparse.diags(table.surprise) @ values  # (rows, properties)
-    # The first estimate sees one much-repeated story or ending. The second sees a property that recurring endings lack.
-    inflation = np.maximum(1 + shared_covariance(table, leads) / spread**2, np.where(of_text, text_inflation(table), 1))
-    inflation = np.maximum(inflation, 1) * np.where(learnt, LEARNT_INFLATION, 1)
-    z = table.surprise @ values / spread / np.sqrt(inflation)
-
-    rng = np.random.default_rng(seed)
-    strongest = []
-    for _ in range(DRAWS // DRAWS_AT_ONCE):
-        picks = table.starts + rng.integers(table.sizes, size=(DRAWS_AT_ONCE, len(table.sizes)))
-        answers = np.zeros((len(share), DRAWS_AT_ONCE))
-        answers[picks, np.arange(DRAWS_AT_ONCE)[:, None]] = 1
-        strongest.append(np.abs(((values.T @ answers).T - expected) / spread).max(axis=1))
+    blocks = values.getnnz(axis=0).cumsum() // VALUES_AT_ONCE
+    of_text, learnt = (np.broadcast_to(flags, blocks.shape) for flags in (of_text, learnt))
+    leans = [_lean(table, values[:, own], seed, of_text[own]) for own in (blocks == at for at in np.unique(blocks))]
+    z = np.concatenate([z for z, _ in leans]) / np.sqrt(np.where(learnt, LEARNT_INFLATION, 1))
+    strongest = np.max([strongest for _, strongest in leans], axis=0)
     strength = np.where(learnt, z, np.abs(z))
-    as_strong = DRAWS - np.searchsorted(np.sort(np.concatenate(strongest)), strength - 1e-9)
+    as_strong = DRAWS - np.searchsorted(np.sort(strongest), strength - 1e-9)
     return Significance(z, np.minimum(FAMILIES * (as_strong + 1) / (DRAWS + 1), 1.0))

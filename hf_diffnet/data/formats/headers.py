@@ -1,5 +1,6 @@
 """What CSV files and workbooks share: finding the header, and matching cells to it."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -9,7 +10,7 @@ from ...errors import DataError
 from .. import limits
 from ..cells import is_blank
 from ..layouts import column_numbers, find_layout, header_score
-from ..options import ReadOptions
+from ..options import AnyTable, ReadOptions
 from ..problems import Record, RowError
 
 HEADER_WITHIN = 30
@@ -69,6 +70,14 @@ def _is_bare_corpus(rows: Sequence[Line]) -> bool:
     return len(first) == 5 and sum(" " in cell and cell[-1] in ".!?\"'" for cell in first) >= 3
 
 
+def _opens_with_names(rows: Sequence[Line]) -> bool:
+    """For a table of answers or scores: its first row ends in a word, or in a letter or digit above fractions."""
+    first, second = ((_names(cells) or [""])[-1] for _, cells in (rows[0], rows[min(1, len(rows) - 1)]))
+    if re.fullmatch(r"\w", first):
+        return len(_names(rows[0][1])) > 1 and "." in second
+    return not re.fullmatch(r"[-+]?([\d.]+(e[-+]?\d+)?|inf|nan)", first, re.IGNORECASE)
+
+
 def table_records(rows: Iterable[Line], source: str, options: ReadOptions, *, pad: bool = False) -> Iterator[Record]:
     """With `pad`, a short row has empty cells at its end, as in a workbook."""
     rest = iter(rows)
@@ -78,7 +87,9 @@ def table_records(rows: Iterable[Line], source: str, options: ReadOptions, *, pa
             raise DataError(f"{source}, {late[0]}: more than {EMPTY_ROWS_ABOVE:,} empty rows stand above the header.")
         raise DataError(f"{source} is empty.")
     score, _, index = rate_header(start, options)
-    if _has_no_header(start, options):
+    if isinstance(options, AnyTable) and _opens_with_names(start):
+        names, body = _names(start[0][1]), start[1:]
+    elif isinstance(options, AnyTable) or _has_no_header(start, options):
         width = next((len(cells) for _, cells in start if not isinstance(cells, RowError)), 0)
         names, body = [str(number) for number in range(1, width + 1)], start
     elif not score and _is_bare_corpus(start):
@@ -109,7 +120,7 @@ def table_records(rows: Iterable[Line], source: str, options: ReadOptions, *, pa
         elif not all(map(is_blank, cells[len(names) :])):
             cause = f"{len(cells)} cells under a header of {len(names)}. Text that holds the separator needs quotes."
             yield Record(place, RowError(cause))
-        elif str(cells[0]).strip() == names[0] and _names(cells) == names:
+        elif body is not start and str(cells[0]).strip() == names[0] and _names(cells) == names:
             warnings.warn(f"{source} repeats its header, and the repeats were skipped.", stacklevel=1)
         else:
             yield Record(place, dict(zip(names, chain(cells, [None] * (len(names) - len(cells))), strict=False)))

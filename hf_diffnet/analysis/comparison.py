@@ -1,0 +1,116 @@
+"""Any number of systems on one data set, ranked, with a verdict on each pair."""
+
+import os
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+from ..data.examples import bare
+from ..data.options import ReadOptions
+from ..data.sources import Data, describe_data
+from ..errors import DiffNetError
+from ..hub.folder import predictions_file
+from ..loading import Models, load_model, locate
+from ..statistics import accuracy, compare, correct_together
+from .audit import find_hard_rows, read_with_layout
+from .evaluation import describe_difference, measure
+from .report import Bar, Findings, Report, bar_lines, on_one_line, paragraph, percent
+
+PAIRS_KEY = (
+    "The first minus the second, in points, with the paired difference's 95% interval. "
+    "The verdicts are corrected for the number of pairs."
+)
+
+
+def _bar(system: Findings, result: Findings, marked: bool) -> Bar:
+    seen = system["seen_in_training"]
+    return Bar(system["name"], result, f"trained on {seen:,} of the rows" if seen else "", marked)
+
+
+class ComparisonReport(Report):
+    template = "comparison.html.jinja"
+
+    def _context(self) -> dict[str, Any]:
+        found = self._findings
+        systems, hard = found["systems"], found["hard_rows"]
+        best = systems[0]["name"]
+        close = [pair["second"] for pair in found["pairs"] if pair["first"] == best and pair["verdict"] != "better"]
+        verdict = f"These rows don't tell it from {', '.join(close)}." if close else "It is better than every other."
+        bars = [_bar(system, system, system["name"] in (best, *close)) for system in systems]
+        charts = {"Accuracy": (f"On {found['n']:,} rows, with the 95% interval.", bars, found["chance"])}
+        if hard is not None:
+            text = f"On the {hard['n']:,} rows that the endings' style and simple rules don't give away."
+            bars = [_bar(system, system["on_hard_rows"], False) for system in systems if hard["n"]]
+            charts["Hard rows"] = (text if bars else "The data has too few to measure.", bars, hard["chance"])
+        return {
+            "title": f"Comparison on {found['data']}",
+            "headline": f"{best} leads, with {percent(systems[0]['accuracy'])}. {verdict}",
+            "charts": charts,
+            "pairs_key": PAIRS_KEY,
+            "pairs": [(f"{p['first']} against {p['second']}", describe_difference(p)) for p in found["pairs"]],
+        }
+
+    def __str__(self) -> str:
+        context = self._context()
+        lines = [paragraph(context["headline"])]
+        for heading, (text, bars, _) in context["charts"].items():
+            lines += ["", heading, paragraph(text, "  "), *bar_lines(bars)]
+        lines += ["", "Each pair", paragraph(PAIRS_KEY, "  ")]
+        return "\n".join(lines + [f"  {on_one_line(names)}\n    {result}" for names, result in context["pairs"]])
+
+
+def _named(models: Sequence[Models]) -> dict[str, Models]:
+    names = [
+        str(model) if isinstance(model, str | os.PathLike) else getattr(model, "__name__", type(model).__name__)
+        for model in models
+    ]
+    return {name + f" ({at + 1})" * (names.count(name) > 1): models[at] for at, name in enumerate(names)}
+
+
+def compare_models(
+    models: Sequence[Models] | Mapping[str, Models],
+    data: Data,
+    *,
+    options: ReadOptions | None = None,
+    hard_rows: bool = True,
+    seed: int = 0,
+    **loading: Any,
+) -> ComparisonReport:
+    """Rank two or more models on DATA. A mapping gives them their names.
+
+    `hard_rows` adds each one's accuracy on the rows that `audit` calls hard. `loading` goes to `load_model`, and the
+    models are loaded one at a time.
+    """
+    if isinstance(models, str) or len(models) < 2:
+        raise DiffNetError("A comparison needs two or more models. For one, use evaluate.")
+    if seed < 0:
+        raise DiffNetError(f"The seed must be 0 or more, not {seed}.")
+    named, name = models if isinstance(models, Mapping) else _named(models), describe_data(data)["name"]
+    rows, by_layout = read_with_layout(data, options)
+    rows = list(map(bare, rows))
+    for model in named.values():  # a mistyped name mustn't wait for the others' scores
+        if predictions_file(model):
+            load_model(model, **loading).check(rows)
+        elif isinstance(model, str | os.PathLike):
+            locate(model, loading.get("revision"), loading.get("token"))
+    hard = find_hard_rows(rows, by_layout, name, seed) if hard_rows else []
+    systems, earned = [], {}
+    for title, model in named.items():
+        result, scores, earned[title] = measure(load_model(model, **loading), rows, title)
+        on_hard_rows = accuracy([scores[at] for at in hard], [rows[at]["label"] for at in hard]) if hard else None
+        systems.append({"name": title, **result, "on_hard_rows": on_hard_rows})
+    systems.sort(key=lambda system: -system["accuracy"])
+    pairs = list(combinations((system["name"] for system in systems), 2))
+    verdicts = correct_together([compare(earned[first], earned[second], seed) for first, second in pairs])
+    chances = [1 / len(row["endings"]) for row in rows]
+    hard_chance = sum(chances[at] for at in hard) / len(hard) if hard else None
+    return ComparisonReport(
+        {
+            "data": name,
+            "n": len(rows),
+            "chance": sum(chances) / len(rows),
+            "systems": systems,
+            "pairs": [{"first": a, "second": b, **verdict} for (a, b), verdict in zip(pairs, verdicts, strict=True)],
+            "hard_rows": {"n": len(hard), "chance": hard_chance} if hard_rows else None,
+        }
+    )
