@@ -3,7 +3,7 @@ BIN := .venv/bin
 DEMO := out/demo
 OLD_TRANSFORMERS ?= 5.3.0
 
-.PHONY: install demo test test-quick lint docs api-docs check-install check-old-transformers check-xla
+.PHONY: install demo test test-quick lint docs api-docs check-harness check-install check-old-transformers check-xla
 
 install: .venv/installed
 
@@ -37,6 +37,12 @@ docs: install
 
 api-docs: install
 	$(BIN)/python scripts/docs/update_docs.py docs/api.md
+
+# Compares a causal model's picks and speed with lm-evaluation-harness, which gets an environment of its own.
+check-harness: install
+	test -x .venv-harness/bin/pip || $(PYTHON) -m venv .venv-harness
+	.venv-harness/bin/pip install --constraint constraints.txt "lm-eval[hf]==0.4.13"
+	$(BIN)/python scripts/benchmarks/harness.py .venv-harness/bin/python
 
 # Installs a wheel, a source archive and a git URL of the last commit, each into a fresh environment, and uses them.
 check-install: install

@@ -35,7 +35,7 @@ POWER_TRIALS = 20
 
 def without_text(findings: dict[str, Any]) -> dict[str, Any]:
     """An audit's findings with no sentence of the data, and with counts for its lists of ids."""
-    del findings["overlap_ids"]
+    del findings["overlap_ids"], findings["near_overlap_ids"]
     for feature in findings["features"]:
         del feature["example"]
     return {**findings, "repeats": {kind: len(ids) for kind, ids in findings["repeats"].items()}}
@@ -159,24 +159,18 @@ def picture() -> dict[str, Any]:
     return {"data": "sample:test", "train": "sample:train", "model": model, "report": report}
 
 
-MEASUREMENTS: dict[str, Callable[[], dict[str, Any]]] = {
-    measure.__name__: measure for measure in (findings, hard_rows, false_alarms, power, picture)
-}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def main(description: str | None, *measures: Callable[[], dict[str, Any]]) -> None:
+    known = {measure.__name__: measure for measure in measures}
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help="what to measure (default: everything)")
     parser.add_argument("--output-dir", type=Path, default=Path(__file__).parents[2] / "results" / "audit")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(MEASUREMENTS):
-        parser.error(f"unknown: {', '.join(sorted(unknown))}. Choose from {', '.join(MEASUREMENTS)}.")
-    for name in arguments.names or MEASUREMENTS:
-        settings = {"command": f"python scripts/benchmarks/audit_findings.py {name}", "seed": SEED}
-        write_json(
-            arguments.output_dir / f"{name}.json", {**settings, **describe_environment(), **MEASUREMENTS[name]()}
-        )
+    if unknown := set(arguments.names) - set(known):
+        parser.error(f"unknown: {', '.join(sorted(unknown))}. Choose from {', '.join(known)}.")
+    for name in arguments.names or known:
+        settings = {"command": f"python scripts/benchmarks/{parser.prog} {name}", "seed": SEED}
+        write_json(arguments.output_dir / f"{name}.json", {**settings, **describe_environment(), **known[name]()})
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, findings, hard_rows, false_alarms, power, picture)

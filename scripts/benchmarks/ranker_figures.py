@@ -1,30 +1,22 @@
 """How a model fares against junk, on long stories and on other benchmarks. The scripts beside this one call it."""
 
-import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from random import Random
 from typing import Any
 
 import numpy as np
+from public_sets import benchmark_rows
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from hf_diffnet import ReadOptions, System, evaluate_model, load_examples
+from hf_diffnet import System, evaluate_model
 from hf_diffnet.data.examples import Example
 from hf_diffnet.data.text import words
 from hf_diffnet.systems.base import MIN_FIT
 from hf_diffnet.training.junk import Junk, Kind, Material, phrase
 
-# Each benchmark's training and development files, under `benchmarks` in HF_DIFFNET_DATA.
-BENCHMARKS = {
-    "socialiqa": {"train": "socialiqa/train.jsonl.gz", "dev": "socialiqa/dev.jsonl"},
-    "ecare": {"train": "ecare/train.jsonl.gz", "dev": "ecare/dev.jsonl"},
-    "piqa": {"train": "piqa/train.jsonl.gz", "dev": "piqa/valid.jsonl"},
-    "codah": {"dev": "codah/full_data.tsv"},
-}
-CODAH_COLUMNS = ReadOptions(story_column="2", ending_column="3,4,5,6", label_column="7", label_base=0)
+BENCHMARKS = ("socialiqa", "ecare", "piqa", "codah")
 JUNK_IN_A_ROW = 5
 
 
@@ -71,12 +63,6 @@ UNSEEN: dict[str, Kind] = {
     "spliced": _spliced,
     "misspelt": _misspelt,
 }
-
-
-def benchmark_rows(name: str, split: str, count: int) -> list[Example]:
-    path = Path(os.environ["HF_DIFFNET_DATA"], "benchmarks", BENCHMARKS[name][split])
-    rows = load_examples(path, CODAH_COLUMNS if name == "codah" else None, answers="required")
-    return Random(0).sample(rows, min(count, len(rows)))
 
 
 def on_other_benchmarks(system: System, count: int) -> dict[str, Any]:

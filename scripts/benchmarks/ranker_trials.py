@@ -14,7 +14,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ranker_figures import against_junk, benchmark_rows, on_other_benchmarks
+from public_sets import benchmark_rows
+from ranker_figures import against_junk, on_other_benchmarks
 
 from hf_diffnet import evaluate_model, load_examples, load_model, load_recipe, train
 from hf_diffnet.cli.main import run_guarded

@@ -1,0 +1,116 @@
+"""Measure the audit on other benchmarks, and its cleaning on planted faults. Writes results/audit/*.json.
+
+python scripts/benchmarks/audit_public.py [public] [without_story] [suspect_labels] [near] [scale]
+"""
+
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from audit_findings import SEED, main, without_text
+from public_sets import FILES, benchmark_rows, folder_of
+
+from hf_diffnet import audit, load_examples, load_model
+from hf_diffnet.analysis.audit.model import suspects
+from hf_diffnet.analysis.audit.near_copies import near_copies
+from hf_diffnet.analysis.probes import run_probes
+from hf_diffnet.data.examples import Example
+from hf_diffnet.data.writing import write_rows
+
+FLIPPED, FLIP_SEEDS = 0.05, 10
+COPIES = 500
+LARGE_ROWS = 100_000
+
+
+def public() -> dict[str, Any]:
+    found = [audit(benchmark_rows(name, "dev"), seed=SEED).to_dict() | {"data": name} for name in FILES]
+    return {"audits": list(map(without_text, found))}
+
+
+def without_story() -> dict[str, Any]:
+    """The probe that `audit --without-story` reports, on the HellaSwag scores of Chizhov et al. (2025)."""
+    rows, models = benchmark_rows("hellaswag", "dev"), {}
+    for path in sorted((folder_of("hellaswag") / "with_context").glob("*.csv")):
+        blind = load_model(f"predictions:{path.parents[1] / 'without_context' / path.name}").score(rows)
+        models[path.stem] = run_probes(load_model(f"predictions:{path}"), rows, SEED, blind_scores=blind)
+    return {"models": models}
+
+
+def suspect_labels() -> dict[str, Any]:
+    """How many of as many top suspects are answers that were flipped. The scores don't depend on the answers."""
+    rows = load_examples("v1.0:test")
+    scores, count, shares = load_model("builtin:ranker").score(rows), round(FLIPPED * len(rows)), []
+    for seed in range(FLIP_SEEDS):
+        flipped = set(Random(seed).sample(range(len(rows)), count))
+        spoilt: list[Example] = [{**row, "label": row["label"] ^ (at in flipped)} for at, row in enumerate(rows)]
+        shares.append(len(flipped.intersection(list(suspects(spoilt, scores))[:count])) / count)
+    return {"model": "builtin:ranker", "data": "v1.0:test", "flipped": count, "share_of_top_suspects": shares}
+
+
+def _one_word_changed(row: Example, rng: Random) -> Example:
+    texts = [text.split() for text in (*row["story"], *row["endings"])]
+    (words,) = rng.choices(texts, list(map(len, texts)))
+    at = rng.randrange(len(words))
+    words[at : at + 1] = rng.choice([["quokka"], ["quokka", words[at]]])
+    joined, sentences = list(map(" ".join, texts)), len(row["story"])
+    return {**row, "story": joined[:sentences], "endings": joined[sentences:]}
+
+
+def _large(count: int) -> list[Example]:
+    """Rows of HellaSwag's size. Each text joins the halves of two real ones, so that hardly any recurs."""
+    rows, rng = benchmark_rows("hellaswag", "dev"), Random(SEED)
+
+    def joined(first: str, second: str) -> str:
+        start, end = first.split(), second.split()
+        return " ".join(start[: len(start) // 2 + 1] + end[len(end) // 2 + 1 :])
+
+    return [
+        {
+            "id": str(number),
+            "story": [joined(one["story"][0], other["story"][0])],
+            "endings": [joined(ending, rng.choice(other["endings"])) for ending in one["endings"]],
+            "label": one["label"],
+        }
+        for number, (one, other) in enumerate(rng.sample(rows, 2) for _ in range(count))
+    ]
+
+
+def near() -> dict[str, Any]:
+    """Copies with one word changed or added, after the real rows. A real row that is flagged counts as false."""
+    sets, rng = {}, Random(SEED)
+    for name, rows in (
+        {"v1.0:test": load_examples("v1.0:test")} | {n: benchmark_rows(n, "dev") for n in FILES}
+    ).items():
+        found = near_copies(rows + [_one_word_changed(row, rng) for row in rng.sample(rows, COPIES)], [])[0]
+        planted = sum(at >= len(rows) for at in found)
+        sets[name] = {"rows": len(rows), "copies": COPIES, "found": planted, "real_rows_flagged": len(found) - planted}
+    seconds = {}
+    for count in (LARGE_ROWS // 20, LARGE_ROWS // 2):
+        rows, started = _large(count), time.process_time()
+        near_copies(rows, [])
+        seconds[count] = round(time.process_time() - started, 1)
+    return {"sets": sets, "processor_seconds": seconds}
+
+
+def scale() -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        write_rows(path := Path(folder, "large.jsonl"), rows := _large(LARGE_ROWS))
+        command = [sys.executable, "-m", "hf_diffnet", "audit", "--json", "--data", str(path)]
+        found = json.loads(subprocess.check_output([*command, "--clean", f"{folder}/clean.jsonl"]))
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return {
+        "characters": sum(len(ending) for row in rows for ending in row["endings"]),
+        "processor_seconds": round(usage.ru_utime + usage.ru_stime),
+        "peak_memory_gb": round(usage.ru_maxrss * 1024 / 1e9, 2),
+        **{key: found[key] for key in ("n", "ending_only_accuracy", "features_tried")},
+    }
+
+
+if __name__ == "__main__":
+    main(__doc__, public, without_story, suspect_labels, near, scale)
