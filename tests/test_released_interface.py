@@ -148,9 +148,10 @@ def json_commands(tiny, folder):
     return {
         "train": ["train", *tiny.options(folder / "model", "--test", "sample:test", "--max-steps", 1)],
         "evaluate": ["evaluate", model, *test, "--against", model],
+        "compare": ["compare", model, model, *test],
         "predict": ["predict", model, *test],
         "explain": ["explain", model, *test, "--first", 1],
-        "audit": ["audit", *test, "--train", "sample:train", "--model", model],
+        "audit": ["audit", *test, "--train", "sample:train", "--model", model, "--clean", folder / "clean.csv"],
         "audit, with a cue": ["audit", "--data", folder / "cued.json"],
         "data show": ["data", "show", "sample:test"],
         "reproduce": ["reproduce", "ablations", "--rows", "bilstm", "tanh", *reproduce],

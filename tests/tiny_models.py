@@ -149,7 +149,8 @@ class Tiny:
 
     def options(self, folder, *more):
         """The words of a quick `train` command."""
-        words = ["--recipe", "fast", "--encoder", self.encoder(), "--train", "sample:train", "--set", "precision=fp32"]
+        words = ["--recipe", "fast", "--encoder", self.encoder(), "--set", "precision=fp32"]
+        words += [] if "--train" in more else ["--train", "sample:train"]
         return [str(word) for word in (*words, "--learning-rate", "1e-3", "--output-dir", folder, *more)]
 
 

@@ -78,10 +78,10 @@ class TransformerEncoder(nn.Module):
             if embeds is None
             else {"inputs_embeds": embeds.flatten(0, -3)}
         )
-        order = torch.arange(types.shape[1], device=types.device)[None]
+        order = torch.arange(real.shape[1], device=real.device)[None]
         real = real.bool() | (order == 0)  # an absent ending still needs something to attend to
-        mask = real[:, None, :].expand(-1, types.shape[1], -1)  # (sequences, asking token, asked token)
-        positions = inputs["position_ids"] if self.shared else order.expand_as(types)
+        mask = real[:, None, :].expand(-1, real.shape[1], -1)  # (sequences, asking token, asked token)
+        positions = inputs["position_ids"] if self.shared else order.expand_as(real)
         if self.shared:
             asking, asked = inputs["segment_ids"][:, :, None], inputs["segment_ids"][:, None, :]
             mask = mask & ((asking == asked) | (asking <= int(self.story_sees_endings)) | (asked == 1))

@@ -4,7 +4,7 @@ The tokens and the sums are those of lm-evaluation-harness. But a story is read 
 made only for the endings' tokens, a bounded number at a time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -172,5 +172,8 @@ class CausalSystem(System):
             return WithCuts(map(np.subtract, sums, alone), cut)
         if self.scoring == "sum":
             return WithCuts(sums, cut)
-        units = (q.continuations for q in wholes) if self.scoring == "per-token" else (r["endings"] for r in examples)
+        units: list[Sequence[Sized]] = [
+            query.continuations if self.scoring == "per-token" else row["endings"]
+            for query, row in zip(wholes, examples, strict=True)
+        ]
         return WithCuts((total / list(map(len, own)) for total, own in zip(sums, units, strict=True)), cut)

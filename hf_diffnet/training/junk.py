@@ -156,7 +156,9 @@ KINDS: dict[str, Kind] = {
     **{name: partial(phrase, templates) for name, templates in PHRASES.items()},
 }
 # How often each is drawn for training. Those that are soon learnt keep a weight of 1.
-_WEIGHTS = {"other_ending": 4, "off_topic": 2, "copy": 2, "near_copy": 2, "shuffled": 2, "filler": 2, "wrong_person": 2}
+_WEIGHTS = {"other_ending": 4, "off_topic": 4, "fragment": 3} | dict.fromkeys(
+    ("copy", "near_copy", "shuffled", "filler", "wrong_person", "broken_grammar"), 2
+)
 
 
 class Junk:

@@ -154,6 +154,7 @@ def test_each_kind_of_repeat_names_its_rows():
         "same_id": ["a"],
         "same_endings": ["a"],
         "endings": ["a", "swapped", "conflict"],
+        "near": [],
     }
 
 
@@ -217,7 +218,10 @@ def test_a_model_is_scored_on_the_hard_rows_alone():
 def test_the_report_opens_with_its_findings():
     lines = str(audit(clue_rows(20), model=LastSentence())).splitlines()
     assert lines[0] == "The endings alone give 100%, where chance is 50%."
-    assert "The model gets 100% with the story and 50% without it. It uses the story." in lines[:5]
+    assert (
+        "The model gets 100% with the story and 50% without it, and picks the same ending both times in 50% of the "
+        "rows. It uses the story."
+    ) in " ".join(lines[:6])
 
 
 @pytest.mark.parametrize(
@@ -225,7 +229,7 @@ def test_the_report_opens_with_its_findings():
     [
         (random_rows(4), "needs 5 different stories"),
         ([*random_rows(9), row(["a"], label=-1)], "answer"),
-        ([row([f"s{at}"], ["a" * 5_000, "b" * 5_001]) for at in range(500)], "at most 100,000 endings and 5,000,000"),
+        ([row([f"s{at}"], ["a" * 60_000, "b" * 60_001]) for at in range(500)], "500,000 endings and 60,000,000"),
     ],
     ids=["too few", "no answer", "too large"],
 )

@@ -130,7 +130,7 @@ def test_an_output_never_replaces_its_input_or_the_model(tiny, cli, tmp_path):
         ("evaluate ./absent --data v1.5:test", "no answers"),
         ("evaluate ./absent --data sample:test", "no model folder at ./absent"),
         ("predict ./absent --data bad.jsonl", "bad.jsonl"),
-        ("predict --story A --ending B", "two or more"),
+        ("explain --story A --ending B", "two or more"),
         ("predict --data sample:test --output out.doc", ".csv"),
         ("reproduce tables --output-dir out", "no table 'tables'"),
         ("reproduce uw --rows bilstm --output-dir out", "no row 'bilstm'"),

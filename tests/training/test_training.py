@@ -137,9 +137,11 @@ def test_fp16_scales_the_loss_and_resumes_with_its_scale(tiny, tmp_path, monkeyp
     assert 1 < state["progress"]["scaler"]["scale"] <= 2**16
     for name in ("broken", "whole"):
         history = train(tiny.recipe("transformer"), output_dir=tmp_path / name, **run)["history"]
-    assert (
-        same_weights(tmp_path / "broken", tmp_path / "whole") and history[-1]["train_loss"] < history[0]["train_loss"]
-    )
+    assert same_weights(tmp_path / "broken", tmp_path / "whole")
+    monkeypatch.undo()
+    exact = train(tiny.recipe("transformer"), output_dir=tmp_path / "fp32", **run)["history"]
+    assert [epoch["train_loss"] for epoch in history] == pytest.approx([e["train_loss"] for e in exact], abs=1e-3)
+    assert not same_weights(tmp_path / "fp32", tmp_path / "whole")
 
 
 def test_tensorboard_gets_the_loss_of_every_step(tiny, tmp_path):
