@@ -13,10 +13,13 @@ install: .venv/installed
 	touch $@
 
 demo: install
+	@echo "First, the trained model that comes with the package. It downloads its encoder once."
+	$(BIN)/hf-diffnet predict --story "Noor's kite caught in the oak. She fetched a ladder and climbed up." \
+		--ending "She freed the kite." --ending "She had never owned a kite." --ending "That is all."
+	@echo "Next, a toy is trained on 120 bundled stories, only to show the commands. Expect a low score."
 	$(BIN)/hf-diffnet train --recipe fast --train sample:train --output-dir $(DEMO) --overwrite
-	$(BIN)/hf-diffnet evaluate $(DEMO) --data sample:test
-	$(BIN)/hf-diffnet predict $(DEMO) --story "Noor's kite caught in the oak. She fetched a ladder and climbed up." \
-		--ending "She freed the kite." --ending "She had never owned a kite."
+	$(BIN)/hf-diffnet evaluate $(DEMO) --data sample:test --against builtin:ranker
+	@echo "$(DEMO) is a toy. For real use, leave out MODEL to get builtin:ranker, or train on real data."
 
 lint: install
 	$(BIN)/ruff check .

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pytest
 import yaml
-from tiny_models import TEST, TRAIN, need_tagger, write_official
+from tiny_models import TEST, TRAIN, logged, need_tagger, write_official
 
 from hf_diffnet import recipes
 from hf_diffnet.cli.main import build_parser
@@ -81,6 +81,9 @@ def readers_folder(tiny, builtin, hub, tmp_path, monkeypatch):
     for season in ("spring2016", "winter2018"):
         write_official(data / f"cloze_test_val__{season}.csv", TRAIN[:24])
         write_official(data / f"cloze_test_test__{season}.csv", TEST[:16], answers=season == "spring2016")
+    for split, rows in (("train", TRAIN[:12]), ("eval", TRAIN[12:24])):
+        write_official(data / f"spring2016.val.en.tsv.split_20_80_{split}.tsv", rows)
+    write_rows(tmp_path / "log.jsonl", [logged(at, row, [-1, -2]) for at, row in enumerate(TEST[:12])])
     write_rows(data / "ROCStories.csv", [{"story": [*row["story"], row["endings"][0]]} for row in TRAIN[24:64]])
     write_rows(tmp_path / "my_train.csv", TRAIN[:24])
     write_rows(tmp_path / "my_test.csv", TEST)

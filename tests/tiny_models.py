@@ -76,6 +76,18 @@ def write_official(path, rows, answers=True):
         csv.writer(file).writerows([_HEADER + ["AnswerRightEnding"] * answers, *lines])
 
 
+def logged(at, row, scores, **changes):
+    """A line of a harness log."""
+    context = f"Story: {' '.join(row['story'])}\nNext:"
+    return {
+        "doc_id": at,
+        "doc": {"text": row["story"]},
+        "target": str(row["label"]),
+        "arguments": {f"gen_args_{n}": {"arg_0": context, "arg_1": f" {e}"} for n, e in enumerate(row["endings"])},
+        "filtered_resps": [[str(score), "False"] for score in scores],
+    } | changes
+
+
 def weights_of(folder):
     return load_file(folder / "model.safetensors")
 

@@ -9,7 +9,7 @@ from ..data.examples import UNKNOWN, Example
 from ..data.overlap import story_groups
 from ..data.text import split_sentences
 from ..errors import DataError
-from ..statistics import Accuracy, Comparison, accuracy, compare, correct_together, credits, winners
+from ..statistics import Accuracy, Comparison, accuracy, compare, correct_together, credits
 from ..systems.base import System
 
 # Each position costs a pass over the data. Past this one, only a story's last sentence gets a probe.
@@ -120,7 +120,7 @@ def run_probes(
             "title": probe_title(key),
             **accuracy(probed, labels),
             "rows_changed": len(changed),
-            "same_pick": float(np.mean([winners(a)[0] == winners(b)[0] for a, b in zip(probed, scores, strict=True)])),
+            "same_pick": float(np.mean([np.argmax(a) == np.argmax(b) for a, b in zip(probed, scores, strict=True)])),
             "change": None,
         }
         if key != FULL:

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from result_files import read, table
+from ranker_tables import BENCHMARKS
+from result_files import over_seeds, read, table
+from speed_tables import processor
 
 # Features of v1.0 test that the page shows, and what it calls them.
 SHOWN_FEATURES = {
@@ -14,7 +16,13 @@ SHOWN_FEATURES = {
     "!": '"!"',
     "and": '"and"',
 }
-SHOWN_RULES = {"first": "First", "longest": "Longest", "most_shared_words": "Most shared words"}
+NAMES = BENCHMARKS | {"hellaswag": "HellaSwag"}
+# Chizhov et al. (2025): the accuracy with and without the context, and the share of rows with the same pick.
+PUBLISHED = {
+    "pythia-1b": (45.3, 37.1, 70.9),
+    "llama-3.2-1b": (62.1, 46.9, 68.9),
+    "qwen2.5-32b-instruct": (83.6, 61.3, 71.5),
+}
 CUES = {"word": "A word in the right ending", "position": "The answer is third", "shortest": "The answer is shortest"}
 
 
@@ -31,19 +39,23 @@ def _rate(case: dict[str, Any]) -> str:
 
 
 def audit_findings() -> str:
-    lines = [
-        [
-            found["data"],
-            _classifier(found["train"]),
-            f"{_starred(alone := found['ending_only'])} ({100 * alone['ci_low']:.1f} to {100 * alone['ci_high']:.1f})",
-            *(_starred(found["rules"][name]) for name in SHOWN_RULES),
+    def line(found: dict[str, Any]) -> list[str]:
+        alone, repeats = found["ending_only"], found["repeats"]
+        rules = [f"`{name}` {100 * rule['accuracy']:.1f}" for name, rule in found["rules"].items() if rule["found"]]
+        return [
+            NAMES.get(found["data"], found["data"]) + f", trained on {found['train']}" * bool(found["train"]),
+            f"{found['n']:,}",
+            f"{100 * found['chance']:.0f}",
+            f"{_starred(alone)} ({100 * alone['ci_low']:.1f} to {100 * alone['ci_high']:.1f})",
+            ", ".join(rules) or "None",
             f"{found['features_found']:,} of {found['features_tried']:,}",
-            f"{found['overlap']:,} of {found['n']:,}" if found["train"] else "",
+            f"{repeats['same_row']}, {repeats['near']}, {repeats['conflicting_answer']}",
+            f"{found['overlap']:,}" if found["train"] else "",
         ]
-        for found in read("audit/findings.json")["audits"]
-    ]
-    header = ["Data", "Classifier", "Endings alone (95% interval)", *SHOWN_RULES.values(), "Features beyond chance"]
-    return table([*header, "Rows seen in training"], lines)
+
+    header = ["Data", "Rows", "Chance", "Endings alone (95% interval)", "Rules beyond chance", "Features beyond chance"]
+    audits = read("audit/findings.json")["audits"] + read("audit/public.json")["audits"]
+    return table([*header, "Copies, near copies, conflicts", "Rows seen in training"], map(line, audits))
 
 
 def audit_features() -> str:
@@ -94,4 +106,59 @@ def audit_power() -> str:
     return _by_design("Planted cue", cells)
 
 
-BLOCKS = (audit_findings, audit_features, audit_hard_rows, audit_false_alarms, audit_power)
+def without_story() -> str:
+    lines = []
+    for name, published in PUBLISHED.items():
+        probes = read("audit/without_story.json")["models"][name]
+        ours = (probes["full"]["accuracy"], probes["no_story"]["accuracy"], probes["no_story"]["same_pick"])
+        lines.append([name, *(f"{100 * own:.2f} ({theirs})" for own, theirs in zip(ours, published, strict=True))])
+    return table(["Model", "With the story", "Without it", "Same pick"], lines)
+
+
+def suspect_labels() -> str:
+    found = read("audit/suspect_labels.json")
+    shares, count = found["share_of_top_suspects"], found["flipped"]
+    return (
+        f"With {count} answers of v1.0 test flipped, which is 5%, {over_seeds(shares)}% of `{found['model']}`'s top "
+        f"{count} suspects are flipped ones. That is the mean and standard deviation over {len(shares)} draws."
+    )
+
+
+def near_copies() -> str:
+    found = read("audit/near.json")
+    lines = [
+        [NAMES.get(name, name), f"{own['found']} of {own['copies']}", f"{own['real_rows_flagged'] / own['rows']:.2%}"]
+        for name, own in found["sets"].items()
+    ]
+    times = " and ".join(f"{s} s for {int(rows):,}" for rows, s in found["processor_seconds"].items())
+    caption = f"\n\nThe search takes {times} rows of HellaSwag's size, in processor time."
+    return table(["Data", "Planted copies found", "Other rows flagged"], lines) + caption
+
+
+def audit_scale() -> str:
+    found = read("audit/scale.json")
+    return (
+        f"`audit --clean` on {found['n']:,} rows of HellaSwag's size, with {found['characters']:,} characters of "
+        f"endings, peaks at {found['peak_memory_gb']:.1f} GB. It takes {found['processor_seconds'] / 60:.0f} minutes "
+        f"of processor time on an {found['hardware']['cpu']}."
+    )
+
+
+def harness() -> str:
+    found = read("harness.json")
+    lines = []
+    for name, own in found["sets"].items():
+        theirs, ours = (min(run[key] for run in own["runs"]) for key in ("seconds", "our_seconds"))
+        picks = [f"{picks['same_picks']} of {own['n']}" for picks in own["picks"].values()]
+        lines.append(
+            [name, *picks, f"{own['largest_difference']:.5f}", f"{theirs:.1f}", f"{ours:.1f} ({theirs / ours:.2f}×)"]
+        )
+    header = ["Data", "Same pick as `acc`", "As `acc_norm`", "Largest gap in log-likelihood", "Its seconds", "Ours"]
+    caption = f"\n\nThat is lm-eval {own['runs'][0]['lm_eval']}, on two cores of an {processor(found['hardware'])}."
+    return table(header, lines) + caption
+
+
+BLOCKS = (
+    *(audit_findings, audit_features, audit_hard_rows, audit_false_alarms, audit_power),
+    *(without_story, suspect_labels, near_copies, audit_scale, harness),
+)

@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 from plot_recipes import plot
+from ranker_tables import builtin_card
 from result_files import ROOT, minutes, records
 
 from hf_diffnet.files import write_text
@@ -61,6 +62,7 @@ if __name__ == "__main__":
     if not options.pages:
         for name in MEASURED:
             pages |= {ROOT / f"model_cards/{name}.md": card(name, run) for run in records("recipes", name)[:1]}
+        pages[ROOT / "hf_diffnet/builtin/ranker/README.md"] = builtin_card()
         pages[ROOT / "docs/images/recipes.svg"] = accuracy_against_time()
     stale = [page for page, new in pages.items() if not page.exists() or new != page.read_text("utf-8")]
     if stale and options.check:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tiny_models import TEST
+from tiny_models import TEST, logged
 
 from hf_diffnet import DataError, evaluate_model, explain, load_examples, load_model
 from hf_diffnet.data.writing import write_rows
@@ -29,17 +29,6 @@ SCORES = [[-1.5, -2.5, -3.5], [-4.5, -3.5, -2.5], [-2.0, -1.0, -3.0]]
 
 def picks(path, rows=ROWS, **options):
     return [found["label"] for found in load_model(f"predictions:{path}", **options).predict(rows)]
-
-
-def logged(at, row, scores, **changes):
-    context = f"Story: {' '.join(row['story'])}\nNext:"
-    return {
-        "doc_id": at,
-        "doc": {"text": row["story"]},
-        "target": str(row["label"]),
-        "arguments": {f"gen_args_{n}": {"arg_0": context, "arg_1": f" {e}"} for n, e in enumerate(row["endings"])},
-        "filtered_resps": [[str(score), "False"] for score in scores],
-    } | changes
 
 
 LOG = [logged(at, row, scores) for at, (row, scores) in enumerate(zip(ROWS, SCORES, strict=True))]
