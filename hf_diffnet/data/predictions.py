@@ -30,6 +30,8 @@ IDS = (*ID_NAMES, "docid", "qid", "questionid", "index", "unnamed0")
 SCORE_LISTS = ("scores", "logits", "probabilities", "probs", "loglikelihoods", "logprobs")
 PICKS = ("prediction", "predicted", "pred", "pick", "predictedlabel", "answerrightending", "answer", "label")
 _LOWER_IS_BETTER = re.compile("nll|loss|perplexity|ppl|rank")
+_NUMBER = re.compile(r"[-+]?([\d.,]*\d(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
+_FRACTION = re.compile(r"[-+]?\d*\.\d+(e[-+]?\d+)?", re.IGNORECASE)
 SUBMISSION = "answer.txt"
 # A harness's prompt rewords a little, and adds much.
 LEAST_STORY_SHARED = 0.8
@@ -78,7 +80,7 @@ def _score_columns(values: Mapping[str, Any]) -> list[str]:
     numeric = [
         [name for _, name in sorted(members)]
         for members in series.values()
-        if len(members) > 1 and re.fullmatch(r"[-+]?([\d.]+(e.*)?|inf|nan)", str(values[min(members)[1]]).lower())
+        if len(members) > 1 and any(_NUMBER.fullmatch(str(values[name])) for _, name in members)
     ]
     if len(numeric) > 1:
         raise RowError(f"the scores could be in {' or in '.join(map(quote_all, numeric))}. Remove all but one set.")
@@ -123,13 +125,13 @@ def _named(values: Mapping[str, Any]) -> Mapping[str, Any]:
     if list(values) != [str(number) for number in range(1, len(values) + 1)]:
         return values
     cells = list(values.values())
-    if len(cells) <= 2 and not any(re.fullmatch(r"[-+]?\d*\.\d+(e.*)?", str(cell)) for cell in cells):
+    if len(cells) <= 2 and not any(_FRACTION.fullmatch(str(cell)) for cell in cells):
         return dict(zip(("id", "answer")[-len(cells) :], cells, strict=True))
-    return values if re.fullmatch(r"[-+.\de]+", str(cells[0])) else {"id": cells[0], "scores": cells[1:]}
+    return values if _NUMBER.fullmatch(str(cells[0])) else {"id": cells[0], "scores": cells[1:]}
 
 
 def _from_table(place: str, values: Mapping[str, Any]) -> Stored:
-    names = {plain(name) or "unnamed0": name for name in values}
+    names = {plain(name) or "unnamed0": name for name in values if plain(name) or not is_blank(values[name])}
     identifier, listed, picked_in = (
         next((names[key] for key in keys if key in names), None) for keys in (IDS, SCORE_LISTS, PICKS)
     )
@@ -147,7 +149,7 @@ def _from_table(place: str, values: Mapping[str, Any]) -> Stored:
     texts = {name: value for name, value in values.items() if plain(name) not in ANSWER_NAMES}
     with suppress(DataError), warnings.catch_warnings(action="ignore"):  # most such files hold no rows
         (row,) = parse_records([Record(place, texts)], "", ReadOptions(), "endings")
-        if not all(re.fullmatch(r"[-+]?\d*\.\d+(e.*)?", ending) for ending in row["endings"]):
+        if not all(_FRACTION.fullmatch(ending) for ending in row["endings"]):
             stored = replace(stored, story=" ".join(row["story"]), endings=(row["endings"],))
     return stored
 

@@ -60,6 +60,8 @@ def rate_header(rows: Sequence[Line], options: ReadOptions) -> tuple[int, int, i
         return 0, 0, 0
     if _has_no_header(rows, options):
         return 0, min((width for _, width in rated if width), default=0), 0
+    if isinstance(options, AnyTable) and rated[0][1] > 1:
+        return rated[0][0], limits.COLUMNS + rated[0][1], 0  # outdoes a separator that splits only later rows
     index = max(range(len(rated)), key=lambda index: (rated[index][0], min(rated[index][1], 2)))
     return *rated[index], index
 
@@ -89,6 +91,8 @@ def table_records(rows: Iterable[Line], source: str, options: ReadOptions, *, pa
     score, _, index = rate_header(start, options)
     if isinstance(options, AnyTable) and _opens_with_names(start):
         names, body = _names(start[0][1]), start[1:]
+        if body and all(len(_names(cells)) > len(names) for _, cells in body[-2:]):
+            raise DataError(f"{source}, {start[0][0]}: the header is narrower than the rows. Remove any text above it.")
     elif isinstance(options, AnyTable) or _has_no_header(start, options):
         width = next((len(cells) for _, cells in start if not isinstance(cells, RowError)), 0)
         names, body = [str(number) for number in range(1, width + 1)], start
