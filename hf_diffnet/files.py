@@ -17,6 +17,13 @@ StrPath = str | os.PathLike[str]
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+def cache_folder() -> Path:
+    """Where what can be made again is kept."""
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HOME, "hf-diffnet")
+
+
 def sync(path: Path) -> None:
     """Put a file's bytes on the disk, so that a rename can't outlive them in a power cut."""
     with open(path, "rb+") as file:

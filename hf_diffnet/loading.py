@@ -3,7 +3,8 @@
 import logging
 import os
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
@@ -18,11 +19,13 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "builtin:ranker"
 SCORINGS = ("sum", "per-char", "per-token", "pmi")
+DIFFNET_KINDS = ("diffnet", "adapter")
 
 if TYPE_CHECKING:
     import torch
 
     from .modeling.modeling_diffnet import DiffNetForStoryCloze
+    from .systems.diffnet import DiffNetSystem
 
 ModelSource = Union[StrPath, System, "DiffNetForStoryCloze", Scorer]
 Models = ModelSource | Sequence[ModelSource]
@@ -42,18 +45,41 @@ def _place(device: str | None, dtype: Any) -> dict[str, Any]:
     return {"device": chosen, "dtype": dtype and as_dtype(dtype)}
 
 
+def _open_diffnet(kind: str, folder: Path, place: dict[str, Any], token: str | bool | None) -> "DiffNetSystem":
+    from .hub.adapter import open_adapter
+    from .modeling.modeling_diffnet import DiffNetForStoryCloze
+    from .systems.diffnet import DiffNetSystem
+
+    if kind == "adapter":
+        model = open_adapter(folder, token=token)
+    else:
+        model = DiffNetForStoryCloze.from_pretrained(folder, dtype="float32")
+    model.encoder.to(**place)  # the head stays in float32, in which close scores don't round to a tie
+    return DiffNetSystem(model.to(place["device"]))
+
+
+def _open_exported(name: object, kind: str, folder: Path, int8: bool, token: str | bool | None) -> System:
+    """From the cache. In float32 that only saves time, so torch scores if it has an accelerator or the export fails."""
+    from .systems.onnx_cache import CachedExport
+
+    if found := (cached := CachedExport(folder, int8)).open():
+        return found
+    place = _place("cpu" if int8 else None, None)
+    original = cache(partial(_open_diffnet, kind, folder, place, token))
+    if int8:
+        return cached.make(original, name)
+    system = original()
+    try:
+        return cached.make(original, name) if place["device"] == "cpu" else system
+    except ModelError as error:
+        logger.warning(f"{error} Going on without it. To skip the export, name a device, as in --device cpu.")
+        return system
+
+
 def _open(kind: str, folder: Path, device: str | None, dtype: Any, token: str | bool | None) -> System:
     # Imported here, so that each kind loads only the libraries that it needs.
-    if kind == "diffnet":
-        from .modeling.modeling_diffnet import DiffNetForStoryCloze
-        from .systems.diffnet import DiffNetSystem
-
-        return DiffNetSystem(DiffNetForStoryCloze.from_pretrained(folder, dtype="float32").to(**_place(device, dtype)))
-    if kind == "adapter":
-        from .hub.adapter import open_adapter
-        from .systems.diffnet import DiffNetSystem
-
-        return DiffNetSystem(open_adapter(folder, token=token).to(**_place(device, dtype)))
+    if kind in DIFFNET_KINDS:
+        return _open_diffnet(kind, folder, _place(device, dtype), token)
     if kind in ("onnx", "style") and dtype:
         raise ModelError(f"{folder} holds a system of the kind {kind!r}, whose dtype can't be chosen.")
     if kind == "onnx":
@@ -140,7 +166,9 @@ def load_model(
     MODEL is a folder or a Hub repository, `predictions:FILE`, a transformers model in memory, or a function from a
     story and its endings to their scores. No code that came with a model is run, and nothing is unpickled.
     `device` defaults to the accelerator that torch finds, and `dtype` to float32. A model in memory stays as it is
-    unless one is given. `revision` and `token` are for a model on the Hub. `scoring` is `sum`, `per-char`, `per-token`
+    unless one is given. `dtype="int8"` scores a saved Diff-Net with a cached ONNX export. With neither argument and
+    the `onnx` extra, `builtin:ranker` uses one in float32.
+    `revision` and `token` are for a model on the Hub. `scoring` is `sum`, `per-char`, `per-token`
     or `pmi`, for a causal language model or a harness log. `tokenizer` replaces a stock model's own.
     """
     if scoring not in SCORINGS:
@@ -165,9 +193,17 @@ def load_model(
     folder, kind = locate(model, revision, token)
     if kind == "nli":
         logger.warning(f"{model} is an NLI model untrained on story endings: it picks the least contradiction.")
+    if (int8 := dtype == "int8") and kind not in DIFFNET_KINDS:
+        raise ModelError(f"int8 is for a Diff-Net that isn't exported yet, and {model} is of the kind {kind!r}.")
+    if int8 and device not in (None, "cpu"):
+        raise ModelError(f"int8 runs on the CPU, not on {device}.")
+    by_default = model == DEFAULT_MODEL and not (device or dtype) and all(map(find_spec, ("onnx", "onnxruntime")))
     with opening_model(model, folder):
         if kind in STOCK_KINDS:
             return _open_stock(kind, folder, _place(device, dtype), tokenizer, scoring)
-        system = _open(kind, folder, device, dtype, token)
+        if int8 or by_default:
+            system = _open_exported(model, kind, folder, int8, token)
+        else:
+            system = _open(kind, folder, device, dtype, token)
         system.trained_on = read_trained_on(folder)
     return system

@@ -1,130 +1,17 @@
 """`export_model`: a Diff-Net as an ONNX folder, kept only if it scores as the original does."""
 
-import logging
 import shutil
-import tempfile
-import warnings
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor, nn
-
-from .data.examples import Example
-from .data.sources import load_examples
 from .errors import ModelError
 from .files import StrPath, write_json
 from .hub.card import model_card
-from .hub.folder import CARD, RECIPE, SCORES, claim, fetch, guard_output, new_model, read_json, write_trained_on
+from .hub.folder import CARD, RECIPE, SCORES, claim, fetch, guard_output, new_model, read_json
 from .loading import load_model
 from .systems.diffnet import DiffNetSystem
-from .systems.onnx_model import FIT, GRAPH, ExportedSystem, onnx_runtime
-
-OPSET = 18
-# Protocol buffers hold 2 GB, and the graph is one file.
-MAX_WEIGHT_BYTES = 2_000_000_000
-
-
-class _Logits(nn.Module):
-    def __init__(self, model: nn.Module, names: list[str]) -> None:
-        super().__init__()
-        self.model, self.names = model, names
-
-    def forward(self, *tensors: Tensor) -> Tensor:
-        return self.model(**dict(zip(self.names, tensors, strict=True))).logits
-
-
-def _quantise(source: Path, target: Path) -> None:
-    onnx_runtime()
-    import onnx
-    from onnxruntime.quantization import QuantType, quantize_dynamic
-
-    # The head is small, and its differences between endings are what the quantiser's noise would drown.
-    head = [node.name for node in onnx.load(source).graph.node if "/head/" in node.name]
-    logging.disable(logging.WARNING)  # it advises a preprocessing step that fails on free shapes
-    try:
-        # Without VNNI, a processor's sums of 8-bit products overflow unless the weights keep to 7 bits.
-        quantize_dynamic(
-            source,
-            target,
-            ["MatMul"],
-            per_channel=True,
-            reduce_range=True,
-            weight_type=QuantType.QInt8,
-            nodes_to_exclude=head,
-        )
-    finally:
-        logging.disable(logging.NOTSET)
-
-
-def write_graph(
-    model: nn.Module, batch: Mapping[str, Tensor], shapes: Mapping[str, str], path: Path, int8: bool
-) -> None:
-    """`shapes` names each input's dimensions, all of which stay free."""
-    if sum(tensor.nbytes for tensor in model.state_dict().values()) > MAX_WEIGHT_BYTES:
-        raise ModelError(
-            f"The model has more than {MAX_WEIGHT_BYTES:,} bytes of weights, which one ONNX file can't hold."
-        )
-    names = list(shapes)
-    axes = {
-        name: dict(enumerate(shape.replace(", ", ",").replace(" ", "_").split(","))) for name, shape in shapes.items()
-    }
-    with (
-        tempfile.TemporaryDirectory(dir=path.parent) as scratch,
-        warnings.catch_warnings(action="ignore"),
-        torch.no_grad(),
-    ):
-        traced = Path(scratch) / path.name if int8 else path
-        torch.onnx.export(
-            _Logits(model, names).eval(),
-            tuple(batch[name] for name in names),
-            str(traced),
-            input_names=names,
-            output_names=["logits"],
-            dynamic_axes=axes | {"logits": {0: "stories", 1: "endings"}},
-            opset_version=OPSET,
-            dynamo=False,
-        )
-        if int8:
-            _quantise(traced, path)
-
-
-# On probabilities: the largest difference in float32, and the mean difference in int8.
-FLOAT_TOLERANCE, INT8_TOLERANCE = 1e-3, 0.1
-
-
-def _check_rows() -> list[Example]:
-    """The bundled stories, some with more endings or a longer story than the graph was traced with."""
-    rows = load_examples("sample:test")
-    more: list[Example] = [
-        {**row, "story": other["story"] * n + row["story"], "endings": row["endings"] + other["endings"][:n]}
-        for n in (1, 2)
-        for row, other in zip(rows[:4], rows[4:8], strict=True)
-    ]
-    return rows + more
-
-
-def _compare(original: DiffNetSystem, exported: ExportedSystem, int8: bool) -> dict[str, Any]:
-    rows = _check_rows()
-    pairs = list(zip(original.score(rows), exported.score(rows), strict=True))
-    gaps = np.array([np.abs(np.subtract(before, after)).max() for before, after in pairs])
-    measure, gap, limit = (
-        ("on average", gaps.mean(), INT8_TOLERANCE) if int8 else ("at most", gaps.max(), FLOAT_TOLERANCE)
-    )
-    if not gap <= limit:
-        raise ModelError(
-            f"The export's probabilities differ from the original's by {gap:.3g} {measure}, and the limit is {limit}. "
-            "Nothing was written." + " Export it without --int8." * int8
-        )
-    return {
-        "int8": int8,
-        "stories": len(rows),
-        "largest_difference": float(gaps.max()),
-        "mean_difference": float(gaps.mean()),
-        "same_answers": sum(int(np.argmax(before) == np.argmax(after)) for before, after in pairs),
-    }
+from .systems.onnx_graph import write_export
+from .systems.onnx_model import onnx_runtime
 
 
 def export_model(
@@ -139,15 +26,7 @@ def export_model(
     with claim(folder):
         guard_output(folder, overwrite, source)
         with new_model(folder, "onnx") as staging:
-            batch = system.processor(
-                ["One.", "Two, three."], [["A b.", "C."], ["D.", "E f g.", "H."]], return_tensors="pt"
-            )
-            write_graph(system.model, batch, system.model.encoder.expected_shapes(batch), staging / GRAPH, int8)
-            system.processor.save_pretrained(staging)
-            if system.fit_line:
-                write_json(staging / FIT, {"fit_line": system.fit_line})
-            check = _compare(system, ExportedSystem(staging), int8)
-            write_trained_on(staging, system.trained_on)
+            check = write_export(system, staging, int8)
             if (source / SCORES).is_file() and (source / RECIPE).is_file():
                 scores = read_json(source / SCORES) | {"export": check}
                 write_json(staging / SCORES, scores)

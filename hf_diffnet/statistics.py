@@ -7,8 +7,6 @@ from typing import TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 from .errors import DiffNetError
 
@@ -36,6 +34,12 @@ class Comparison(TypedDict):
     ci_high: float
     p_value: float
     verdict: str
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """SciPy has it too, but takes longer to import than an exported model takes to answer."""
+    powers = np.exp(logits - logits.max())
+    return powers / powers.sum()
 
 
 def winners(scores: Sequence[float]) -> list[int]:
@@ -190,6 +194,9 @@ BINS = 10
 
 def fit_temperature(logits: Sequence[Sequence[float]], labels: Sequence[int]) -> float:
     """The divisor of the logits that gives held-out rows the lowest loss."""
+    from scipy.optimize import minimize_scalar
+    from scipy.special import log_softmax
+
     if len(labels) < MIN_ROWS:
         return 1.0
     rows = [np.asarray(row, dtype=float) for row in logits]

@@ -22,6 +22,7 @@ def check(requirement: str) -> None:
             ["pip", "install", "--quiet", "--no-compile", "--constraint", str(ROOT / "constraints.txt"), requirement],
             ["hf-diffnet", *"train --recipe fast --train sample:train --max-steps 2 --output-dir model".split()],  # noqa: SIM905
             ["hf-diffnet", "predict", "model", *story],
+            ["hf-diffnet", "predict", *story],
             ["hf-diffnet", "explain", "model", *story, "--output", "page.html"],
             ["python", "-c", METRIC],
         ):

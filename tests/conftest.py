@@ -26,6 +26,7 @@ SLOW = {
     "test_importing_the_package_registers_it_in_either_order",
     "test_the_stock_trainer_trains_the_model",
     "test_order_padding_and_other_rows_change_no_score",
+    "test_an_encoder_of_any_family_trains_saves_and_scores_at_its_length_limit",
     "test_a_batch_scored_by_convolutions_has_the_scores_of_its_rows_alone",
 }
 
@@ -53,9 +54,10 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture
-def builtin(tiny, tmp_path_factory, monkeypatch):
+def builtin(tiny, monkeypatch):
     """A tiny model in place of `builtin:ranker`. Gives its folder."""
-    folder = shutil.copytree(tiny.trained("adapter"), tmp_path_factory.mktemp("builtin") / "ranker")
+    if not (folder := tiny.root / "builtin/ranker").exists():
+        shutil.copytree(tiny.trained("adapter"), folder)
     monkeypatch.setattr("hf_diffnet.hub.folder.BUILTIN", folder.parent)
     return folder
 

@@ -45,7 +45,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     name, others = " + ".join(arguments.models), arguments.against or []
     system = load(arguments.models, arguments)
-    result, pairs = evaluate_against(system, [load(other, arguments, revision=None) for other in others], rows)
+    result, pairs = evaluate_against(
+        system, [load(other, arguments, revision=None, dtype=None) for other in others], rows
+    )
     if arguments.json:
         if pairs:
             comparisons = [{"name": other, **pair} for other, pair in zip(others, pairs, strict=True)]

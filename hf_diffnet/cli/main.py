@@ -32,6 +32,8 @@ COMMANDS = {
 }
 # Their work is what they write, and goes on if the reader of their messages leaves.
 _WRITERS = ("train", "export", "push", "reproduce")
+# How often a waiting thread of torch's looks for work before it sleeps. OpenMP's own 300,000 starve a busy machine.
+SPINS = 5000
 
 
 def build_parser(command: str | None = None) -> argparse.ArgumentParser:
@@ -91,6 +93,8 @@ def run_guarded(action: Callable[[], None]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))  # it is read once, as torch is imported
     arguments = build_parser(words[0] if words else None).parse_args(words)
     with outliving_readers() if arguments.command in _WRITERS else nullcontext():
         return run_guarded(lambda: arguments.run(arguments))

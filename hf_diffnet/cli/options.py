@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ..systems.base import System
 
 MODEL_HELP = "a folder, a Hub id, builtin:ranker or predictions:FILE"
+DTYPES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "int8": "int8"}
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -72,6 +73,9 @@ def read_options(arguments: argparse.Namespace) -> ReadOptions:
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="such as cpu, cuda:1 or mps (default: the accelerator that torch finds)")
+    parser.add_argument(
+        "--precision", choices=DTYPES, help="what to compute in; int8 needs the onnx extra (default: fp32)"
+    )
     parser.add_argument("--revision", metavar="REF", help="the branch, tag or commit of a MODEL on the Hub")
     parser.add_argument(
         "--scoring",
@@ -81,7 +85,8 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 
 def loading_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {"device": arguments.device, "revision": arguments.revision, "scoring": arguments.scoring or "sum"}
+    given = {"device": arguments.device, "revision": arguments.revision, "scoring": arguments.scoring}
+    return {key: value for key, value in (given | {"dtype": DTYPES.get(arguments.precision)}).items() if value}
 
 
 def load(models: Any, arguments: argparse.Namespace, **changes: Any) -> "System":
@@ -96,7 +101,7 @@ def load(models: Any, arguments: argparse.Namespace, **changes: Any) -> "System"
 
 def placed(models: Any, arguments: argparse.Namespace) -> Any:
     """MODEL for a function that loads it after checking the data, unless options say how to load it."""
-    return load(models, arguments) if arguments.device or arguments.revision or arguments.scoring else models
+    return load(models, arguments) if loading_options(arguments) else models
 
 
 def add_story_options(parser: argparse.ArgumentParser) -> None:

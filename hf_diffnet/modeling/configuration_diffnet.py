@@ -7,6 +7,7 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig
 
 from .files_diffnet import FORMAT_VERSION, check_format_version
+from .layouts_diffnet import ONE_SEQUENCE_LAYOUTS
 
 TASK = "story-cloze"
 
@@ -17,7 +18,6 @@ CHOICES = {
     "attention": ("modified", "original", "dot", "mean", "sharp"),
     "activation": ("selu", "tanh"),
 }
-ONE_SEQUENCE_LAYOUTS = ("shared", "story-first")
 MATCH_FEATURES = ("end-end", "end-story", "fuzzy")
 BERT_LARGE = {
     "model_type": "bert",

@@ -18,6 +18,8 @@ from .tensors_diffnet import can_read_values, take_tokens
 
 SIZE_STEP = 32
 
+Relative = tuple[Tensor, Tensor | slice]
+
 
 def is_deberta_v3(config: Any) -> bool:
     return bool(
@@ -56,14 +58,16 @@ def _bucket(distances: Tensor, near: int, longest: int) -> Tensor:
     return torch.where(distances.abs() <= near, distances, distances.sign() * (near + steps))
 
 
-def _relative_embeddings(encoder: nn.Module, reach: int | Tensor, device: torch.device) -> Tensor:
-    """One row for each distance from 1 - reach to reach - 1."""
+def _relative_embeddings(encoder: nn.Module, reach: int | Tensor, device: torch.device) -> Relative:
+    """A table, and which of its rows stand for the distances from 1 - reach to reach - 1."""
     buckets = encoder.position_buckets
     distances = torch.arange(1 - reach, reach, device=device)
-    rows = _bucket(distances, buckets // 2, encoder.max_relative_positions) + buckets
+    rows = (_bucket(distances, buckets // 2, encoder.max_relative_positions) + buckets).clamp(0, 2 * buckets - 1)
     # The modules are called, and their weights not read, since offloading brings a weight back only for a call.
     table = encoder.rel_embeddings(torch.arange(2 * buckets, device=device))
-    return getattr(encoder, "LayerNorm", nn.Identity())(table)[rows.clamp(0, 2 * buckets - 1)]
+    table = getattr(encoder, "LayerNorm", nn.Identity())(table)
+    # In an exported graph, the whole table's projections are constants.
+    return (table, rows) if torch.jit.is_tracing() else (table[rows], slice(None))
 
 
 def _by_head(states: Tensor, heads: int) -> Tensor:
@@ -100,7 +104,7 @@ def _layer(
     layer: nn.Module,
     queries: Tensor,
     states: Tensor,
-    relative: Tensor,
+    relative: Relative,
     pairs: tuple[Tensor, Tensor],
     asking: _Packing,
     asked: _Packing,
@@ -112,9 +116,9 @@ def _layer(
     key = _by_head(asked.unpack(attention.key_proj(states)), heads)
     value = _by_head(asked.unpack(attention.value_proj(states)), heads)
 
-    relative = attention.pos_dropout(relative)
-    as_keys = _by_head(attention.key_proj(relative), heads) * scale
-    as_queries = _by_head(attention.query_proj(relative), heads) * scale
+    table, rows = attention.pos_dropout(relative[0]), relative[1]
+    as_keys = (_by_head(attention.key_proj(table), heads) * scale)[:, rows]
+    as_queries = (_by_head(attention.query_proj(table), heads) * scale)[:, rows]
     bias = _bias(query, key, as_keys, as_queries, *pairs)
 
     dropout = attention.dropout.p if attention.training else 0.0

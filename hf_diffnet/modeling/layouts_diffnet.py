@@ -6,6 +6,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
+ONE_SEQUENCE_LAYOUTS = ("shared", "story-first")
+
 Token = TypeVar("Token")
 
 
@@ -20,11 +22,15 @@ class Template(NamedTuple):
     @classmethod
     def of(cls, tokenizer: Any) -> "Template":
         pair = tokenizer("a", "a", return_token_type_ids=True)
-        ids, texts = pair["input_ids"], pair.sequence_ids()
+        return cls.around(pair["input_ids"], pair["token_type_ids"], pair.sequence_ids())
+
+    @classmethod
+    def around(cls, ids: list[int], types: list[int], texts: list[int | None]) -> "Template":
+        """From an encoded pair. `texts` says which of the two each token is from."""
         first, second = ([place for place, text in enumerate(texts) if text == which] for which in (0, 1))
         if first[0] != 1:
             raise ValueError("The tokenizer puts no [CLS] token first. Diff-Net needs a text encoder, such as BERT.")
-        return cls(ids[:1], ids[first[-1] + 1 : second[0]], ids[second[-1] + 1 :], pair["token_type_ids"][second[0]])
+        return cls(ids[:1], ids[first[-1] + 1 : second[0]], ids[second[-1] + 1 :], types[second[0]])
 
     @property
     def size(self) -> int:

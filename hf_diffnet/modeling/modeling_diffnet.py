@@ -32,6 +32,7 @@ from .layouts_diffnet import Template  # noqa: F401
 from .padding_diffnet import pad_rows  # noqa: F401
 from .pipeline_diffnet import StoryClozePipeline  # noqa: F401
 from .products_diffnet import faster_products  # noqa: F401
+from .rows_diffnet import RowMaker  # noqa: F401
 from .words_diffnet import word_inputs  # noqa: F401
 
 DEFAULT_ENCODER = "google-bert/bert-large-uncased"

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 SMALLEST_FIXED_LENGTH = 32
 
@@ -15,7 +13,7 @@ def _fixed_length(length: int, max_length: int) -> int:
     return min(rounded, max_length) if length <= max_length else rounded
 
 
-def _pad(name: str, values: Sequence[Any], filler: int, max_length: int | None) -> Tensor:
+def _pad(name: str, values: Sequence[Any], filler: int, max_length: int | None) -> np.ndarray:
     for_each_ending = not np.isscalar(values[0][0])
     pieces = [[np.asarray(piece) for piece in (value if for_each_ending else [value])] for value in values]
     length = max(len(piece) for row in pieces for piece in row)
@@ -27,12 +25,19 @@ def _pad(name: str, values: Sequence[Any], filler: int, max_length: int | None) 
     for row, row_pieces in enumerate(pieces):
         for ending, piece in enumerate(row_pieces):
             padded[row, ending, : len(piece)] = piece
-    return torch.from_numpy(padded if for_each_ending else padded[:, 0])
+    return padded if for_each_ending else padded[:, 0]
 
 
-def pad_rows(rows: Sequence[Mapping[str, Any]], pad_id: int, fixed_up_to: int | None = None) -> dict[str, Tensor]:
+def pad_arrays(rows: Sequence[Mapping[str, Any]], pad_id: int, fixed_up_to: int | None = None) -> dict[str, np.ndarray]:
     """Pad tokens and endings alike. With `fixed_up_to`, lengths are rounded up to a power of two, or to that length."""
     return {
         name: _pad(name, [row[name] for row in rows], pad_id if name == "input_ids" else 0, fixed_up_to)
         for name in rows[0]
     }
+
+
+def pad_rows(rows: Sequence[Mapping[str, Any]], pad_id: int, fixed_up_to: int | None = None) -> dict[str, Any]:
+    """`pad_arrays`, as tensors."""
+    import torch  # an exported model does without it
+
+    return {name: torch.from_numpy(array) for name, array in pad_arrays(rows, pad_id, fixed_up_to).items()}

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from transformers import AutoConfig, AutoModel, AutoTokenizer, BatchFeature, ProcessorMixin
 
-from .configuration_diffnet import AUTO_MAP, CHOICES, ONE_SEQUENCE_LAYOUTS
+from .configuration_diffnet import AUTO_MAP, CHOICES
 from .files_diffnet import (
     FORMAT_VERSION,
     check_format_version,
@@ -22,36 +22,14 @@ from .files_diffnet import (
     save_code,
     split_hub_options,
 )
-from .layouts_diffnet import Template, first_position, fit, fit_apart, paired, shared
+from .layouts_diffnet import Template, first_position
 from .padding_diffnet import pad_rows
-from .words_diffnet import UNKNOWN_WORD, split_words, word_inputs
+from .rows_diffnet import MAX_ENDING_TOKENS, PROCESSOR_FILE, WORDS_FILE, Row, RowMaker, Text, cut_message  # noqa: F401
 
-PROCESSOR_FILE, WORDS_FILE = "processor_config.json", "words.json"
-# A row's endings times the tokens of its longest. The head compares every pair of them, so memory grows as the square.
-MAX_ENDING_TOKENS = 4096
 MIN_LENGTH = 8
 
-Text = str | Sequence[str]
-Row = dict[str, Any]
 
-
-def cut_message(cut: int, rows: int) -> str:
-    return (
-        f"{cut:,} of {rows:,} rows were longer than the model takes, and were cut: "
-        "the start of the story first, and an ending only if it is very long."
-    )
-
-
-def _check_row(index: int, story: Any, endings: Any, fewest: int) -> None:
-    if not isinstance(story, str) and not (hasattr(story, "__len__") and all(isinstance(s, str) for s in story)):
-        raise ValueError(f"stories[{index}] must be a string or a list of sentences.")
-    if isinstance(endings, str) or not hasattr(endings, "__len__") or not all(isinstance(e, str) for e in endings):
-        raise ValueError(f"endings[{index}] must be a list of strings: give one list of endings for each story.")
-    if len(endings) < fewest:
-        raise ValueError(f"A story needs two or more endings, and endings[{index}] has {len(endings)}.")
-
-
-class DiffNetProcessor(ProcessorMixin):
+class DiffNetProcessor(RowMaker, ProcessorMixin):
     """Tokenises stories and their endings for `DiffNetForStoryCloze`.
 
     With a transformer, a batch holds `input_ids`, `attention_mask`, `token_type_ids` and `segment_ids`, each
@@ -124,60 +102,15 @@ class DiffNetProcessor(ProcessorMixin):
             return BatchFeature(batch)
         return BatchFeature({name: tensor.tolist() for name, tensor in batch.items()}, tensor_type=return_tensors)
 
-    def encode(self, stories: Sequence[Text], endings: Sequence[Sequence[str]]) -> tuple[list[Row], int]:
-        """Each row's inputs as lists without padding, and how many rows had to be cut."""
-        if isinstance(stories, str) or len(stories) != len(endings) or not len(stories):
-            raise ValueError("Give a list of one or more stories, and a list of endings for each of them.")
-        for index, (story, candidates) in enumerate(zip(stories, endings, strict=True)):
-            _check_row(index, story, candidates, 1 if self.independent else 2)
-        texts = [
-            [" ".join(text.split()) for text in (story if isinstance(story, str) else " ".join(story), *candidates)]
-            for story, candidates in zip(stories, endings, strict=True)
-        ]
-        rows: list[Row] = [{} for _ in texts]
-        cut = set()
-        if self.template is not None:
-            cut |= self._add_tokens(rows, texts, self.template)
-        if self.word_ids is not None:
-            cut |= self._add_words(rows, texts, self.word_ids)
-        for row, (story, *candidates) in zip(rows, texts, strict=True):
-            if (size := len(candidates) * max(map(len, row["ending_mask"]))) > MAX_ENDING_TOKENS:
-                raise ValueError(
-                    f"The story that begins {story[:40]!r} has {len(candidates):,} endings, which pad to {size:,} "
-                    f"tokens. The limit is {MAX_ENDING_TOKENS:,}: rank them in smaller groups."
-                )
-        return rows, len(cut)
+    def token_ids(self, texts: list[str]) -> list[list[int]]:
+        return self.tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)["input_ids"]
 
-    def _add_tokens(self, rows: list[Row], texts: list[list[str]], template: Template) -> set[int]:
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}  # "[SEP]" is only text
-        tokens = iter(self.tokenizer([text for row in texts for text in row], **options)["input_ids"])
-        cut = set()
-        for index, row in enumerate(texts):
-            story, *endings = (next(tokens) for _ in row)
-            endings = [ending or [self.tokenizer.unk_token_id] for ending in endings]
-            shorten = fit_apart if self.independent else fit
-            story, endings, was_cut = shorten(story * self.with_story, endings, self.max_length - template.size)
-            if self.layout in ONE_SEQUENCE_LAYOUTS:
-                rows[index] |= shared(story, endings, template)
-            else:
-                rows[index] |= paired(story, endings, template, ending_first=self.layout == "ending-story")
-            cut |= {index} if was_cut else set()
-        return cut
-
-    def _add_words(self, rows: list[Row], texts: list[list[str]], ids: Mapping[str, int]) -> set[int]:
-        cut = set()
-        for index, (story_text, *ending_texts) in enumerate(texts):
-            endings = [split_words(text) or [UNKNOWN_WORD] for text in ending_texts]
-            story, endings, was_cut = fit(split_words(story_text), endings, self.max_length)
-            rows[index].pop("ending_positions", None)  # the head reads the words, and only a mean of the tokens
-            rows[index] |= word_inputs(story, endings, ids)
-            cut |= {index} if was_cut else set()
-        return cut
+    def special_id(self, name: str) -> int:
+        return getattr(self.tokenizer, f"{name}_id")
 
     def pad(self, rows: Sequence[Row], fixed_shapes: bool = False) -> dict[str, Tensor]:
         """Rows from `encode` as tensors. `fixed_shapes` rounds lengths up to powers of two, for a TPU."""
-        pad_id = 0 if self.tokenizer is None else self.tokenizer.pad_token_id
-        return pad_rows(rows, pad_id, self.max_length if fixed_shapes else None)
+        return pad_rows(rows, self.pad_id, self.max_length if fixed_shapes else None)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -10,10 +10,10 @@ nli_head: null
 freeze_embeddings: true
 frozen_fraction: 0.5
 lora_rank: 16
-junk_endings: 3
+junk_endings: 4
 variation: 0.12
 fit_loss_weight: 1.0
-epochs: 3
+epochs: 2
 batch_size: 8
 learning_rate: 4.0e-4
 weight_decay: 0.01

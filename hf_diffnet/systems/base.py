@@ -7,13 +7,13 @@ from itertools import islice
 from typing import Any, TypedDict, TypeVar
 
 import numpy as np
-from scipy.special import expit, softmax
 from tqdm.auto import tqdm
 
 from ..data.examples import Example
 from ..data.sources import Data, one_or_more, stream_rows
 from ..errors import DiffNetError
-from ..statistics import winners
+from ..modeling.rows_diffnet import cut_message
+from ..statistics import softmax, winners
 
 Compute = Callable[[Sequence[Any]], list[np.ndarray]]
 Cache = Callable[[Compute, Sequence[Any]], list[np.ndarray]]
@@ -83,8 +83,6 @@ def cuts_in(results: Sequence[Any]) -> int:
 
 def warn_of_cuts(cut: int, rows: int) -> None:
     if cut:
-        from ..modeling.processing_diffnet import cut_message
-
         warnings.warn(cut_message(cut, rows), stacklevel=3)
 
 
@@ -157,7 +155,7 @@ class System(ABC):
         for chunk, found in self._chunks(examples):
             for example, logits in zip(chunk, found, strict=True):
                 scores = softmax(logits).tolist()
-                fit = expit(np.polyval(self.fit_line, logits)).tolist() if self.fit_line else None
+                fit = np.exp(-np.logaddexp(0, -np.polyval(self.fit_line, logits))).tolist() if self.fit_line else None
                 best = winners(scores)
                 yield {
                     "id": example["id"],

@@ -1,7 +1,6 @@
 """`DiffNetForStoryCloze` and its processor, as a `System`."""
 
-from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,29 +10,15 @@ import torch
 from torch import nn
 
 from ..data.examples import Example
-from ..data.problems import quote
-from ..errors import DataError, ModelError
-from ..modeling.configuration_diffnet import ONE_SEQUENCE_LAYOUTS
+from ..errors import ModelError
 from ..modeling.modeling_diffnet import DiffNetForStoryCloze
-from ..modeling.processing_diffnet import MAX_ENDING_TOKENS, DiffNetProcessor, Row
-from .base import System, WithCuts, batch_tokens, in_batches
+from ..modeling.processing_diffnet import DiffNetProcessor
+from ..modeling.rows_diffnet import Row
+from .base import WithCuts, batch_tokens, in_batches
+from .encoded import EncodedSystem, row_shape
 
 TPU_BATCH_ROWS = 32
-# A character is at most four tokens, so endings of this size never pass the processor's limit.
-GROUP_CHARACTERS = MAX_ENDING_TOKENS // 4
 _TRANSFORMER_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
-
-
-def row_shape(row: Row) -> tuple[int, int]:
-    """An encoded row's endings, and its tokens for each of them."""
-    endings = len(row["ending_mask"])
-    if "story_ids" in row:
-        return endings, len(row["story_ids"]) // endings + max(map(len, row["ending_ids"]))
-    return endings, -(-len(row["input_ids"]) // endings) if "position_ids" in row else max(map(len, row["input_ids"]))
-
-
-def row_size(row: Row) -> int:
-    return len(row["input_ids"]) if "position_ids" in row else int(np.prod(row_shape(row)))
 
 
 @contextmanager
@@ -49,64 +34,7 @@ def scoring_with(model: nn.Module) -> Iterator[None]:
             module.training = True
 
 
-def _groups(endings: Sequence[str], room: int) -> Iterator[list[int]]:
-    """The endings' positions, in groups of like length that pad to at most `room` characters, or hold one ending."""
-    group: list[int] = []
-    for at in sorted(range(len(endings)), key=lambda at: len(endings[at])):
-        if group and (len(group) + 1) * len(endings[at]) > room:
-            yield group
-            group = []
-        group.append(at)
-    yield group
-
-
-class ProcessorSystem(System):
-    """A system whose input comes from a `DiffNetProcessor`."""
-
-    processor: DiffNetProcessor
-
-    @abstractmethod
-    def run(self, rows: Sequence[Row]) -> list[np.ndarray]:
-        """The logits of rows that are encoded already."""
-
-    def check(self, examples: Iterable[Example]) -> None:
-        for example in examples if not self.processor.independent else ():
-            if len(example["endings"]) * max(map(len, example["endings"])) > GROUP_CHARACTERS:
-                ProcessorSystem.encode(self, [example])
-
-    def logits(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
-        if not self.processor.independent:
-            rows = self.encode(examples)
-            return WithCuts(self.run(rows), rows.cut)
-        # Endings that don't bear on each other are scored in groups, so that time is linear and memory is bounded.
-        room = GROUP_CHARACTERS if self.processor.layout in ONE_SEQUENCE_LAYOUTS else 0
-        logits = WithCuts(np.empty(len(example["endings"])) for example in examples)
-        places, rows = [], WithCuts()
-        for values, example in zip(logits, examples, strict=True):
-            groups = list(_groups(example["endings"], room))
-            parts = self.encode([{**example, "endings": [example["endings"][at] for at in part]} for part in groups])
-            places += [(values, group) for group in groups]
-            rows += parts
-            logits.cut += bool(parts.cut)
-        for (values, group), found in zip(places, self.run(rows), strict=True):
-            values[group] = found
-        return logits
-
-    def encode(self, examples: Sequence[Example]) -> WithCuts[Row]:
-        if not examples:
-            return WithCuts()
-        try:
-            rows, cut = self.processor.encode([row["story"] for row in examples], [row["endings"] for row in examples])
-        except ValueError as error:
-            if len(examples) > 1:
-                self.check(examples)
-            raise DataError(
-                f"The row with id {quote(examples[0]['id'])}: {error}" if len(examples) == 1 else error
-            ) from error
-        return WithCuts(rows, cut)
-
-
-class DiffNetSystem(ProcessorSystem):
+class DiffNetSystem(EncodedSystem):
     """Gives access to the `model` and the `processor` too."""
 
     def __init__(self, model: DiffNetForStoryCloze) -> None:
@@ -114,6 +42,10 @@ class DiffNetSystem(ProcessorSystem):
             raise ModelError(f"{model.name_or_path or 'The model'} is incomplete: it has no processor_config.json.")
         self.model, self.processor = model, model.processor
         self.trained_on = model.trained_on
+
+    @property
+    def row_maker(self) -> DiffNetProcessor:  # type: ignore[override]
+        return self.processor
 
     @property
     def fit_line(self) -> list[float] | None:  # type: ignore[override]

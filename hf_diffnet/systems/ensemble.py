@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy.special import softmax
 
 from ..data.examples import Example
-from ..statistics import winners
+from ..statistics import softmax, winners
 from .base import System, WithCuts, cuts_in
 
 

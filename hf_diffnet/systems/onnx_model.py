@@ -1,18 +1,25 @@
-"""An exported Diff-Net on ONNX Runtime."""
+"""An exported Diff-Net on ONNX Runtime. It imports neither torch nor transformers, which take seconds."""
 
+import json
 import os
+import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
+from tokenizers import Tokenizer
 
-from ..errors import ModelError
+from ..errors import ModelError, first_line
 from ..hub.folder import read_json
-from ..modeling.processing_diffnet import DiffNetProcessor, Row
+from ..modeling.files_diffnet import check_format_version
+from ..modeling.layouts_diffnet import Template
+from ..modeling.padding_diffnet import pad_arrays
+from ..modeling.rows_diffnet import PROCESSOR_FILE, WORDS_FILE, Row, RowMaker
 from .base import batch_tokens, in_batches
-from .diffnet import ProcessorSystem, row_shape
+from .encoded import EncodedSystem, row_shape
 
 GRAPH, FIT = "model.onnx", "fit.json"
 
@@ -26,27 +33,71 @@ def onnx_runtime() -> Any:
     return onnxruntime
 
 
+def _threads() -> int:
+    """As many as torch has or would have. 0 means one for each core."""
+    if torch := sys.modules.get("torch"):
+        return torch.get_num_threads()
+    return int(given) if (given := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() else 0
+
+
 def open_session(graph: Path) -> Any:
     runtime = onnx_runtime()
     options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+    options.intra_op_num_threads, options.log_severity_level = _threads(), 3
     # On a CPU, the fused kernel is several times as slow as the sum and the normalisation that it replaces.
-    return runtime.InferenceSession(
-        str(graph), options, providers=["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]
-    )
+    settings = {"providers": ["CPUExecutionProvider"], "disabled_optimizers": ["SkipLayerNormFusion"]}
+    try:
+        return runtime.InferenceSession(str(graph), options, **settings)
+    except Exception as error:  # its errors share no narrower class
+        if "external" not in str(error).lower():
+            raise
+        raise ModelError(f"{graph}.data is damaged or cut short: {first_line(error)}") from error
 
 
-class ExportedSystem(ProcessorSystem):
+class SavedRowMaker(RowMaker):
+    """Reads the files that `DiffNetProcessor` saved, with the tokenizers library alone."""
+
     def __init__(self, folder: Path) -> None:
-        self.session = open_session(folder / GRAPH)
-        self.processor = DiffNetProcessor.from_pretrained(folder)
-        self.fit_line = read_json(folder / FIT)["fit_line"] if self.processor.independent else None
+        saved = read_json(folder / PROCESSOR_FILE)
+        check_format_version(saved.get("format_version"), folder / PROCESSOR_FILE)
+        self.layout, self.max_length, self.with_story = saved["layout"], saved["max_length"], saved["with_story"]
+        self.independent = saved.get("independent", False)
+        self.template = self.word_ids = None
+        if saved["has_words"]:
+            self.word_ids = {word: at for at, word in enumerate(json.loads((folder / WORDS_FILE).read_bytes()))}
+        if saved["has_tokenizer"]:
+            self.special_tokens = read_json(folder / "tokenizer_config.json")
+            self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+            self.tokenizer.no_padding()
+            self.tokenizer.no_truncation()
+            self.tokenizer.encode_special_tokens = True
+            pair = self.tokenizer.encode("a", "a")
+            self.template = Template.around(pair.ids, pair.type_ids, pair.sequence_ids)
+
+    def token_ids(self, texts: list[str]) -> list[list[int]]:
+        return [found.ids for found in self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+
+    def special_id(self, name: str) -> int:
+        return self.tokenizer.token_to_id(self.special_tokens[name])
+
+
+class ExportedSystem(EncodedSystem):
+    def __init__(self, folder: Path) -> None:
+        onnx_runtime()
+        with ThreadPoolExecutor(1) as pool:  # each takes a few tenths of a second
+            session = pool.submit(open_session, folder / GRAPH)
+            self.folder, self.row_maker, self.session = folder, SavedRowMaker(folder), session.result()
+        self.fit_line = read_json(folder / FIT)["fit_line"] if self.row_maker.independent else None
+
+    @cached_property
+    def processor(self) -> Any:
+        from ..modeling.processing_diffnet import DiffNetProcessor
+
+        return DiffNetProcessor.from_pretrained(self.folder)
 
     def _run(self, rows: list[Row]) -> list[np.ndarray]:
-        batch = self.processor.pad(rows)
-        (logits,) = self.session.run(
-            None, {entry.name: batch[entry.name].numpy() for entry in self.session.get_inputs()}
-        )
+        batch = pad_arrays(rows, self.row_maker.pad_id)
+        (logits,) = self.session.run(None, {entry.name: batch[entry.name] for entry in self.session.get_inputs()})
         return [values[: len(row["ending_mask"])] for row, values in zip(rows, logits, strict=True)]
 
     def run(self, rows: Sequence[Row]) -> list[np.ndarray]:

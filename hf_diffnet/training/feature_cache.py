@@ -5,17 +5,15 @@ import json
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from huggingface_hub import constants
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..files import atomic_path
+from ..files import atomic_path, cache_folder
 from ..systems.base import Cache, System
 
 # Rows in one file: what a kill can cost.
@@ -31,7 +29,7 @@ def checksum(tensors: Iterable[Tensor]) -> str:
 
 def cached(weights: str) -> Cache:
     """A cache for the model whose weights have this checksum. Its keys are the inputs, so none goes stale."""
-    folder = Path(constants.HF_HOME) / "hf-diffnet" / "features"
+    folder = cache_folder() / "features"
 
     def look_up(compute: Callable[[Sequence[Any]], list[np.ndarray]], inputs: Sequence[Any]) -> list[np.ndarray]:
         outputs: list[np.ndarray] = []

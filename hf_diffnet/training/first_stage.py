@@ -20,7 +20,8 @@ from ..loading import load_model
 from ..recipes import load_recipe, recipe_names
 from ..recipes.keys import MAX_CORPUS_STORIES, DiffNetRecipe, TransformerRecipe
 from ..systems.base import warn_of_cuts
-from ..systems.diffnet import DiffNetSystem, row_size
+from ..systems.diffnet import DiffNetSystem
+from ..systems.encoded import row_size
 from .devices import score_across
 from .feature_cache import cached, checksum
 from .inputs import Splits

@@ -1,5 +1,6 @@
 """Training Diff-Net, with either encoder."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -8,13 +9,15 @@ import torch
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
+from ..data.examples import Example
 from ..data.overlap import fingerprint
 from ..errors import ModelError
 from ..modeling.processing_diffnet import Row
 from ..recipes.keys import BiLSTMRecipe, DiffNetRecipe, TransformerRecipe
 from ..statistics import MIN_ROWS, credits, fit_temperature
 from ..systems.base import warn_of_cuts
-from ..systems.diffnet import DiffNetSystem, row_size
+from ..systems.diffnet import DiffNetSystem
+from ..systems.encoded import row_size
 from .devices import score_across
 from .feature_cache import checksum, keep_features
 from .first_stage import fit_first_stage
@@ -23,7 +26,8 @@ from .junk import Junk
 from .loop import Task, Validation
 from .networks import adopt, make_trainable, new_bilstm, new_transformer
 
-CALIBRATION_JUNK = 2
+# Junk candidates for each held-out row of a model with a fit. They help choose the epoch, and calibrate the fit.
+HELD_OUT_JUNK = 4
 
 
 def _starting_point(recipe: DiffNetRecipe, job: Job) -> DiffNetSystem:
@@ -44,10 +48,13 @@ def _renew(rows: list[Row], system: DiffNetSystem, junk: Junk, recipe: Transform
     return [row_size(row) for row in rows]
 
 
-def _fit_line(system: DiffNetSystem, job: Job, logits: list[list[float]]) -> list[float] | None:
+def _without_junk(rows: Sequence[Example], logits: list[list[float]]) -> list[list[float]]:
+    return [values[: len(row["endings"])] for values, row in zip(logits, rows, strict=True)]
+
+
+def _fit_line(rows: Sequence[Example], spoilt: list[list[float]]) -> list[float] | None:
     """Platt scaling on the held-out rows, for a pool of half right endings, a quarter wrong ones and a quarter junk."""
-    rows = job.splits.validation
-    spoilt = job.logits(system, Junk(rows).mixed_in(CALIBRATION_JUNK, 0, "calibration"))
+    logits = _without_junk(rows, spoilt)
     right = [values[row["label"]] for values, row in zip(logits, rows, strict=True)]
     wrong = [v for values, row in zip(logits, rows, strict=True) for at, v in enumerate(values) if at != row["label"]]
     junk = [value for values, row in zip(spoilt, rows, strict=True) for value in values[len(row["endings"]) :]]
@@ -69,10 +76,12 @@ def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
     model.to(accelerator.device)
     keep_features(system)
 
-    rows, held_out = system.encode(splits.train), system.encode(splits.validation)
+    has_fit = bool(model.config.fit_loss_weight and splits.validation)
+    tried = Junk(splits.validation).mixed_in(HELD_OUT_JUNK, 0, "held out") if has_fit else splits.validation
+    rows, held_out = system.encode(splits.train), system.encode(tried)
     warn_of_cuts(rows.cut + held_out.cut, len(rows) + len(held_out))
     labels = [row["label"] for row in splits.validation]
-    width = max((len(row["endings"]) for row in splits.validation), default=0)
+    width = max((len(row["endings"]) for row in tried), default=0)
 
     def collate(numbers: list[int]) -> dict[str, torch.Tensor]:
         return system.pad([rows[n] for n in numbers]) | {
@@ -97,14 +106,15 @@ def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
         details["corpus"] = fit_first_stage(system, recipe, job, task, fit_diffnet)
     progress = job.fit(model, task, recipe)
 
-    logits = progress.best_logits or []
+    logits = _without_junk(splits.validation, spoilt := progress.best_logits or [])
     temperature = model.config.temperature = fit_temperature(logits, labels) if recipe.calibrate else 1.0
     trained = {name: weight.detach().cpu() for name, weight in model.named_parameters() if weight.requires_grad}
     if adapter:
         adapter.merge_and_unload()
     logits = [[value / temperature for value in row] for row in logits]
-    if model.config.fit_loss_weight and recipe.calibrate and len(labels) >= MIN_ROWS:
-        model.config.fit_line = details["fit_line"] = _fit_line(system, job, logits)
+    if has_fit and recipe.calibrate and len(labels) >= MIN_ROWS:
+        spoilt = [[value / temperature for value in row] for row in spoilt]
+        model.config.fit_line = details["fit_line"] = _fit_line(splits.validation, spoilt)
     details |= {
         "history": progress.history,
         "best_epoch": progress.best_epoch,

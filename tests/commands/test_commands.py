@@ -101,9 +101,9 @@ def test_an_nli_model_says_that_it_is_untrained(tiny, cli):
 
 
 def test_without_a_model_the_built_in_one_answers(builtin, cli):
-    assert cli("predict", *STORY, "--json") == cli("predict", builtin, *STORY, "--json")
-    assert cli("explain", *STORY, "--json") == cli("explain", builtin, *STORY, "--json")
-    assert load_model().fit_line
+    words = [*STORY, "--json", "--device", "cpu"]
+    for command in ("predict", "explain"):
+        assert cli(command, *words) == cli(command, builtin, *words)
 
 
 def test_an_output_never_replaces_its_input_or_the_model(tiny, cli, tmp_path):

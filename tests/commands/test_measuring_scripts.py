@@ -9,7 +9,7 @@ import torch
 import transformers
 from tiny_models import TEST, TRAIN
 
-from hf_diffnet import System, evaluate_model, export_model, train
+from hf_diffnet import System, evaluate_model, load_model, train
 from hf_diffnet.data.overlap import hold_out
 from hf_diffnet.data.writing import write_rows
 from hf_diffnet.reproduction.records import right_probabilities
@@ -37,12 +37,12 @@ def measure(tiny, run_script):
 
 
 @pytest.mark.slow
-def test_an_int8_export_is_compared_with_its_original(run_script, tiny, tmp_path):
-    found = run_script("int8_accuracy.py", tiny.trained(), "--data", "sample:test")
-    export_model(tiny.trained(), tmp_path / "int8", int8=True)
-    for scores, model in ((found, tmp_path / "int8"), (found["against"], tiny.trained())):
-        assert evaluate_model(model, TEST).items() <= scores.items()
-    assert found["calibration_error"] != found["against"]["calibration_error"]
+def test_each_precision_is_compared_with_float32(run_script, tiny):
+    found = run_script("precisions.py", tiny.trained(), "--data", "sample:test")
+    scores = {"float32": found["fp32"], "bfloat16": found["bf16"]["against"], "int8": found["int8"]["against"]}
+    for dtype, own in scores.items():
+        assert evaluate_model(load_model(tiny.trained(), dtype=dtype), TEST).items() <= own.items()
+    assert len({own["calibration_error"] for own in scores.values()}) == 3
 
 
 def test_the_few_label_curve_starts_from_the_untrained_encoder(measure, tiny):
@@ -83,36 +83,48 @@ def test_the_peer_learns_the_recipes_rows_and_is_scored_in_the_tests_order(measu
 
 
 @pytest.mark.slow
-def test_the_speed_benchmark_gives_each_sides_rate_over_the_peers(measure, monkeypatch):
-    # Each side does its real work, on a clock that gives it a known time.
+def test_the_speed_benchmark_gives_each_sides_rate_over_a_peer_that_trains_as_many_weights(measure, monkeypatch):
+    # Each side does its real work, and reports a known time.
     import stock_peer
 
-    clock, train_peer, peer_scorer = [0.0], stock_peer.train, stock_peer.scorer
+    train_peer, freeze, trained = stock_peer.train, stock_peer.freeze, {}
 
-    def taking(seconds, work):
-        def timed(*arguments):
-            clock[0] += seconds
-            return work(*arguments)
-
-        return timed
+    def counted(model, recipe):
+        freeze(model, recipe)
+        trained["peer"] = sum(weight.numel() for weight in model.base_model.parameters() if weight.requires_grad)
 
     def train_ours(recipe, **run):
-        return train(recipe, **run) | {"training_seconds": 2 if recipe.frozen_fraction else 4}
+        scores = train(recipe, **run)
+        head = load_model(run["output_dir"]).model.head
+        trained["ours"] = scores["trained_parameters"] - sum(weight.numel() for weight in head.parameters())
+        return scores | {"training_seconds": 2}
 
-    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
     monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
     monkeypatch.setattr("hf_diffnet.training.run.train", train_ours)
-    monkeypatch.setattr(stock_peer, "train", lambda *run: train_peer(*run) and 8)
-    monkeypatch.setattr(stock_peer, "scorer", lambda folder: taking(2, peer_scorer(folder)))
-    monkeypatch.setattr(System, "score", taking(0.25, System.score))
+    monkeypatch.setattr(stock_peer, "freeze", counted)
+    monkeypatch.setattr(stock_peer, "train", lambda *run, frozen: train_peer(*run, frozen) and (8 if frozen else 16))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    found = measure("speed.py", "--data", "sample:train", "--steps", 2, "--stories", 8, "--rounds", 1)
-    assert (found["training_rows"], found["scored_rows"]) == (32, 8)
-    for task, expected in {
-        "training": {"peer": (4, 1), "ours": (16, 4), "ours, nothing frozen": (8, 2)},
-        "scoring": {"peer": (4, 1), "ours": (32, 8)},
-        "scoring_8_endings": {"peer": (1, 1), "ours": (8, 8)},
-    }.items():
-        assert {
-            side: (found[task][side]["stories_per_second"], found[task][side]["ratio"]) for side in expected
-        } == expected
+    found = measure("speed.py", "--data", "sample:train", "--steps", 2, "--rounds", 1, "--unfrozen")
+    assert found["training_rows"] == 32 and trained["peer"] == trained["ours"]
+    rates = {side: (own["stories_per_second"], own["ratio"]) for side, own in found["training"].items()}
+    assert rates == {"peer": (4, 1), "ours": (16, 4), "peer, nothing frozen": (2, 0.5)}
+
+
+def test_junk_is_counted_against_a_model_whose_answers_are_known(monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    from ranker_figures import against_junk
+
+    right = {row["endings"][row["label"]] for row in TEST}
+
+    class Known(System):
+        fit_line = (1, 0)
+
+        def logits(self, examples):
+            return [[{"lure": 3}.get(text, 2 if text in right else -2) for text in row["endings"]] for row in examples]
+
+    kinds = {name: lambda _, name=name: name for name in ("a", "b", "c", "d", "e")}
+    found = against_junk(Known(), TEST, kinds)
+    assert [found[key] for key in ("right_first_with_junk", "right_passes", "all_junk_refused")] == [1, 1, 1]
+    found = against_junk(Known(), TEST, kinds | {"e": lambda _: "lure"})
+    assert [found[key] for key in ("accuracy", "right_first_with_junk", "all_junk_refused")] == [1, 0, 0]
+    assert [kind["beats_right"] for kind in found["kinds"].values()] == [0, 0, 0, 0, 1]

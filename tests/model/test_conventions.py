@@ -211,7 +211,7 @@ def test_dtype_and_device_are_applied_or_refused(tiny, monkeypatch):
     half = load_model(tiny.trained(), dtype=torch.bfloat16)
     assert half.model.dtype == torch.bfloat16
     assert half.score(ROWS)[0] == pytest.approx(load_model(tiny.trained()).score(ROWS)[0], abs=0.1)
-    for options, message in (({"dtype": "int8"}, "dtype is 'int8'"), ({"device": "gpu"}, "device 'gpu' can't")):
+    for options, message in (({"dtype": "int4"}, "dtype is 'int4'"), ({"device": "gpu"}, "device 'gpu' can't")):
         with pytest.raises(DiffNetError, match=message):
             load_model(tiny.trained(), **options)
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available: torch.device("meta"))

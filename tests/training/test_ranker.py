@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 from tiny_models import ENDINGS, FAMILIES, STORIES, TEST, TRAIN, same_weights, weights_of
 
-from hf_diffnet import DiffNetError, DiffNetForStoryCloze, export_model, load_model, load_recipe, train
+from hf_diffnet import DiffNetError, DiffNetForStoryCloze, evaluate_model, export_model, load_model, load_recipe, train
 from hf_diffnet.data.text import wording
+from hf_diffnet.hub.folder import BUILTIN
 from hf_diffnet.systems.diffnet import DiffNetSystem
 from hf_diffnet.training.junk import KINDS, Junk
 
@@ -165,8 +166,16 @@ def test_the_fit_is_calibrated_for_a_pool_that_is_half_sensible(tiny, tmp_path):
     cued = [{**row, "endings": ["He won.", row["endings"][0]], "label": 0} for row in TRAIN]
     recipe = tiny.recipe("ranker", variation=0, learning_rate=1e-2)
     assert train(recipe, train=cued[:48], validation=cued[48:], output_dir=tmp_path)["fit_line"][0] > 0
-    found = np.array([p["fit"] for p in load_model(tmp_path).predict(Junk(cued[48:]).mixed_in(2, 0, "calibration"))])
-    assert found.mean(0) @ [1 / 2, 1 / 4, 1 / 8, 1 / 8] == pytest.approx(0.5, abs=0.005)
+    found = np.array([p["fit"] for p in load_model(tmp_path).predict(Junk(cued[48:]).mixed_in(4, 0, "held out"))])
+    assert found.mean(0) @ [1 / 2, 1 / 4, *[1 / 16] * 4] == pytest.approx(0.5, abs=0.005)
+
+
+def test_the_epoch_is_chosen_among_junk_and_the_reported_accuracy_is_without_it(tiny, tmp_path):
+    scores = train(tiny.recipe("ranker", max_steps=1), train=TRAIN[:8], validation=TEST, output_dir=tmp_path)
+    plain, spoilt = (
+        evaluate_model(tmp_path, rows)["accuracy"] for rows in (TEST, Junk(TEST).mixed_in(4, 0, "held out"))
+    )
+    assert scores["history"][0]["validation_accuracy"] == spoilt < plain == scores["validation"]["accuracy"]
 
 
 def test_training_goes_on_from_an_adapter_into_a_whole_model_with_a_fit(tiny, tmp_path):
@@ -189,3 +198,22 @@ def test_train_may_be_repeated_and_the_card_repeats_it(tiny, cli, tmp_path):
     data = json.loads((tmp_path / "scores.json").read_text())["data"]["train"]
     assert (data["rows"], [part["rows"] for part in data["parts"]]) == (160, [120, 40])
     assert "--train sample:train --train sample:test" in (tmp_path / "README.md").read_text()
+
+
+def test_the_built_in_ranker_is_small_open_and_of_todays_recipe():
+    folder = BUILTIN / "ranker"
+    scores = json.loads((folder / "scores.json").read_text())
+    assert sum(path.stat().st_size for path in folder.glob("*.safetensors")) <= 5_000_000
+    assert [part["name"] for part in scores["data"]["train"]["parts"]] == [
+        "xstorycloze-en:train",
+        "xstorycloze-en:eval",
+    ]
+    assert load_recipe(folder / "recipe.yaml") == load_recipe("ranker", adapter_only=True) and scores["test"] is None
+
+
+@pytest.mark.hub_model
+def test_the_built_in_ranker_keeps_its_fits():
+    story = "Noor's kite caught in the oak. She fetched a ladder and climbed up."
+    candidates = ["She freed the kite.", "She had never owned a kite.", "That is all.", "She fetched a ladder."]
+    found = fits(load_model(device="cpu"), candidates, story)
+    assert found == pytest.approx([0.9518, 0.0532, 0.0135, 0.0385], abs=2e-3)

@@ -9,7 +9,7 @@ import torch
 import transformers
 from tiny_models import KINDS, ROWS, TEST, TRAIN
 
-from hf_diffnet import DiffNetError, evaluate_model, export_model, load_examples, load_model, load_recipe, train
+from hf_diffnet import DiffNetError, evaluate_model, load_examples, load_model, load_recipe, train
 from hf_diffnet.baselines.language_models import load_language_model
 from hf_diffnet.modeling.transformer_diffnet import TransformerEncoder
 from hf_diffnet.systems.ensemble import vote
@@ -140,29 +140,3 @@ def test_several_models_of_any_kind_vote(tiny):
     folders = [tiny.trained(kind) for kind in ("transformer", "bilstm", "pmi")]
     votes = sum(np.argmax(load_model(folder).score(TEST), 1) for folder in folders)
     assert [prediction["label"] for prediction in load_model(folders).predict(TEST)] == (votes >= 2).tolist()
-
-
-@pytest.mark.parametrize(
-    ("kind", "family", "layout"),
-    [("transformer", "bert", "ending-story"), ("transformer", "roberta", "shared"), ("bilstm-bert", "bert", None)],
-)
-@pytest.mark.slow
-def test_an_export_scores_any_shape_as_the_original_does(tiny, tmp_path, kind, family, layout):
-    recipe = tiny.recipe(kind, encoder=tiny.encoder(family), max_steps=1, **({"layout": layout} if layout else {}))
-    train(recipe, train=TRAIN[:20], output_dir=tmp_path / "model")
-    export_model(tmp_path / "model", tmp_path / "onnx")
-    rows = [*ROWS, {"story": TRAIN[0]["story"], "endings": [row["endings"][0] for row in TRAIN[:8]]}]
-    for exported, original in zip(
-        *(load_model(tmp_path / name).score(rows) for name in ("onnx", "model")), strict=True
-    ):
-        assert exported == pytest.approx(original, abs=1e-4)
-
-
-@pytest.mark.slow
-def test_int8_is_close_and_an_export_that_is_not_is_discarded(tiny, tmp_path, monkeypatch):
-    check = export_model(tiny.trained(), tmp_path / "good", int8=True)
-    assert 1e-5 < check["mean_difference"] < 0.05
-    monkeypatch.setattr("hf_diffnet.onnx_export.INT8_TOLERANCE", 1e-9)
-    with pytest.raises(DiffNetError, match="Nothing was written"):
-        export_model(tiny.trained(), tmp_path / "bad", int8=True)
-    assert not list((tmp_path / "bad").rglob("*.onnx"))

@@ -1,0 +1,158 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from huggingface_hub import constants
+from hypothesis import given
+from hypothesis import strategies as st
+from tiny_models import FAMILIES, ROWS, TEST, TRAIN
+
+from hf_diffnet import DiffNetError, DiffNetProcessor, export_model, load_model, train
+from hf_diffnet.systems import onnx_graph
+from hf_diffnet.systems.diffnet import DiffNetSystem
+from hf_diffnet.systems.onnx_model import ExportedSystem, SavedRowMaker
+
+STORY = ["--story", "He ran.", "--ending", "He won.", "--ending", "He sat."]
+
+
+@pytest.mark.parametrize(
+    ("kind", "family", "layout"),
+    [("transformer", "bert", "ending-story"), ("transformer", "roberta", "shared"), ("bilstm-bert", "bert", None)],
+)
+@pytest.mark.slow
+def test_an_export_scores_any_shape_as_the_original_does(tiny, tmp_path, kind, family, layout):
+    recipe = tiny.recipe(kind, encoder=tiny.encoder(family), max_steps=1, **({"layout": layout} if layout else {}))
+    train(recipe, train=TRAIN[:20], output_dir=tmp_path / "model")
+    export_model(tmp_path / "model", tmp_path / "onnx")
+    rows = [*ROWS, {"story": TRAIN[0]["story"], "endings": [row["endings"][0] for row in TRAIN[:8]]}]
+    for exported, original in zip(
+        *(load_model(tmp_path / name).score(rows) for name in ("onnx", "model")), strict=True
+    ):
+        assert exported == pytest.approx(original, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_int8_is_close_and_an_export_that_is_not_is_discarded(tiny, tmp_path, monkeypatch):
+    check = export_model(tiny.trained(), tmp_path / "good", int8=True)
+    assert 1e-5 < check["mean_difference"] < 0.05
+    monkeypatch.setattr("hf_diffnet.systems.onnx_graph.INT8_TOLERANCE", 1e-9)
+    with pytest.raises(DiffNetError, match="Nothing was written"):
+        export_model(tiny.trained(), tmp_path / "bad", int8=True)
+    assert not list((tmp_path / "bad").rglob("*.onnx"))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_export_reads_any_text_as_its_processor_does(tiny, tmp_path, family):
+    processor = DiffNetProcessor.from_encoder(tiny.encoder(family), max_length=32)
+    processor.tokenizer("a", truncation=True, max_length=4, padding="max_length")  # these get saved with it
+    processor.save_pretrained(tmp_path)
+    saved = SavedRowMaker(tmp_path)
+    texts = st.lists(st.text(max_size=5) | st.sampled_from(["He ran.", " [SEP] ", "</s>", "\u200b"])).map("".join)
+
+    @given(texts, st.lists(texts, min_size=2, max_size=3))
+    def check(story, endings):
+        assert saved.encode([story], [endings]) == processor.encode([story], [endings])
+
+    check()
+    assert saved.pad_id == processor.pad_id
+
+
+@pytest.mark.slow
+def test_large_weights_lie_beside_the_graph_and_load_from_the_hub(tiny, hub, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_graph, "MAPPED_BYTES", 1024)
+    export_model(tiny.trained(), folder := tmp_path / "onnx")
+    assert cli("push", folder, "ann/export")[0] == 0
+    assert load_model("ann/export").score(ROWS) == load_model(folder).score(ROWS)
+    assert isinstance(load_model(folder).processor, DiffNetProcessor)
+    os.truncate(folder / "model.onnx.data", 2000)
+    with pytest.raises(DiffNetError, match=r"model\.onnx\.data is damaged or cut short"):
+        load_model(folder)
+
+
+@pytest.fixture
+def exports(tiny, tmp_path, monkeypatch):
+    """An empty cache. Gives the list that each export is added to."""
+    made, write = [], onnx_graph.write_export
+    monkeypatch.setattr(constants, "HF_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(onnx_graph, "write_export", lambda *arguments: made.append(arguments) or write(*arguments))
+    return made
+
+
+@pytest.mark.slow
+def test_the_built_in_model_is_exported_once_and_then_answers_without_torch(builtin, exports, cli, tmp_path):
+    (_, first, said), (_, second, silence) = (cli("predict", *STORY, "--json") for _ in range(2))
+    assert len(exports) == 1 and "Exporting builtin:ranker" in said and not silence and first == second
+    original = json.loads(cli("predict", *STORY, "--json", "--device", "cpu")[1])
+    assert json.loads(first)["fit"] == pytest.approx(original["fit"], abs=1e-4)
+    assert load_model().trained_on == load_model(builtin).trained_on != frozenset()
+    code = (
+        "import sys, pathlib, hf_diffnet.hub.folder as folder, hf_diffnet.cli.main as cli;"
+        f"folder.BUILTIN = pathlib.Path({str(builtin.parent)!r}); cli.main({['predict', *STORY, '--json']});"
+        "assert not {'torch', 'transformers', 'scipy'} & set(sys.modules)"
+    )
+    environment = os.environ | {"HF_HOME": str(tmp_path / "home")}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == first
+
+
+@pytest.mark.slow
+def test_a_cached_export_is_made_again_if_it_is_damaged_or_its_model_or_a_version_changes(
+    tiny, exports, tmp_path, monkeypatch
+):
+    model = shutil.copytree(tiny.trained(), tmp_path / "model")
+
+    def scores():
+        return load_model(model, dtype="int8").score(TEST)
+
+    first = scores()
+    assert scores() == first and len(exports) == 1
+    (graph,) = (tmp_path / "home").rglob("model.onnx")
+    graph.write_bytes(bytes(graph.stat().st_size))
+    assert scores() == first and len(exports) == 2
+    monkeypatch.setattr("hf_diffnet.systems.onnx_cache.version", lambda _: "0")
+    assert scores() == first and len(exports) == 3
+    network = load_model(tiny.trained()).model
+    network.config.temperature *= 2
+    network.save_pretrained(model)
+    assert scores() != first and len(exports) == 4 and len(list((tmp_path / "home").rglob("model.onnx"))) == 1
+
+
+@pytest.mark.slow
+def test_an_export_that_fails_leaves_no_part_and_only_int8_needs_one(builtin, exports, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(onnx_graph, "FLOAT_TOLERANCE", -1)
+    assert isinstance(load_model(), DiffNetSystem) and "Going on without it" in caplog.text
+    assert not list((tmp_path / "home").rglob("*.onnx"))
+    monkeypatch.setattr(constants, "HF_HOME", __file__)
+    assert isinstance(load_model(), DiffNetSystem)
+    with pytest.raises(DiffNetError, match="Couldn't keep an export of builtin:ranker"):
+        load_model(dtype="int8")
+
+
+def test_the_built_in_model_stays_on_torch_with_an_accelerator_or_without_the_extra(builtin, exports, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("meta"))
+        assert load_model().model.device.type == "meta"
+    monkeypatch.setattr("hf_diffnet.loading.find_spec", lambda _: None)
+    assert isinstance(load_model(), DiffNetSystem) and not exports
+
+
+@pytest.mark.slow
+def test_precision_changes_the_scores_a_little_and_is_refused_where_it_cannot_apply(tiny, cli):
+    def scores(*words):
+        return json.loads(cli("predict", tiny.trained(), *STORY, "--json", *words)[1])["scores"]
+
+    assert scores("--precision", "fp32") == scores()
+    for precision in ("bf16", "fp16", "int8"):
+        assert 0 < np.abs(np.subtract(scores("--precision", precision), scores())).max() < 0.1
+    assert isinstance(load_model(tiny.trained(), dtype="int8"), ExportedSystem)
+    assert load_model(tiny.trained(), dtype="bfloat16").model.head.score.weight.dtype == torch.float32
+    for model, words, message in (
+        (tiny.encoder("gpt2"), [], "int8 is for a Diff-Net"),
+        (tiny.trained(), ["--device", "cuda"], "int8 runs on the CPU"),
+    ):
+        status, _, error = cli("predict", model, *STORY, "--precision", "int8", *words)
+        assert status == 2 and message in error
