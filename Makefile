@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEMO := out/demo
+FAST ?= out/fast
 OLD_TRANSFORMERS ?= 5.3.0
 
-.PHONY: install demo test test-quick lint docs api-docs check-harness check-install check-old-transformers check-xla
+.PHONY: install demo test test-quick lint docs api-docs check-harness check-install check-old-transformers check-speed check-xla
 
 install: .venv/installed
 
@@ -46,6 +47,12 @@ check-harness: install
 	test -x .venv-harness/bin/pip || $(PYTHON) -m venv .venv-harness
 	.venv-harness/bin/pip install --constraint constraints.txt "lm-eval[hf]==0.4.13"
 	$(BIN)/python scripts/benchmarks/harness.py .venv-harness/bin/python
+
+# Times scoring against sentence-transformers, which gets an environment of its own. FAST is a model of that recipe.
+check-speed: install
+	test -x .venv-peer/bin/pip || $(PYTHON) -m venv .venv-peer
+	.venv-peer/bin/pip install torch==2.13.0 "sentence-transformers[onnx,openvino]==5.7.0"
+	$(BIN)/python scripts/benchmarks/scoring.py .venv-peer/bin/python $(FAST) --output results/speed/score-fast.json
 
 # Installs a wheel, a source archive and a git URL of the last commit, each into a fresh environment, and uses them.
 check-install: install

@@ -25,6 +25,7 @@ from .files_diffnet import (
 from .layouts_diffnet import Template, first_position
 from .padding_diffnet import pad_rows
 from .rows_diffnet import MAX_ENDING_TOKENS, PROCESSOR_FILE, WORDS_FILE, Row, RowMaker, Text, cut_message  # noqa: F401
+from .words_diffnet import word_inputs  # noqa: F401  # older transformers copy the files one import deep
 
 MIN_LENGTH = 8
 

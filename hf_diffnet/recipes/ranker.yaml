@@ -2,7 +2,7 @@
 system: transformer
 encoder: cross-encoder/nli-deberta-v3-base
 encoder_revision: 6c749ce3425cd33b46d187e45b92bbf96ee12ec7
-layout: story-first
+layout: story-ending
 head: linear
 head_dropout: 0.0
 dropout: 0.0
@@ -10,11 +10,11 @@ nli_head: null
 freeze_embeddings: true
 frozen_fraction: 0.5
 lora_rank: 16
-junk_endings: 4
-variation: 0.12
+junk_endings: 3
+variation: 0.1
 fit_loss_weight: 1.0
-epochs: 2
+epochs: 1
 batch_size: 8
-learning_rate: 4.0e-4
+learning_rate: 6.0e-4
 weight_decay: 0.01
 warmup: 0.1

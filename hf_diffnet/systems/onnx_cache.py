@@ -71,7 +71,7 @@ class CachedExport:
                 system = original()
                 logger.warning(f"Exporting {name} to {self.folder}, once, so that later calls start quickly.")
                 with new_model(self.folder, "onnx") as staging:
-                    write_export(system, staging, self.int8)
+                    write_export(system, staging, self.int8, quick=not self.int8)
                 write_json(self.folder / SEAL, self._seal())
                 return ExportedSystem(self.folder)
         except OSError as error:

@@ -126,8 +126,7 @@ def _check_rows() -> list[Example]:
     return rows + more
 
 
-def _compare(original: DiffNetSystem, exported: ExportedSystem, int8: bool) -> dict[str, Any]:
-    rows = _check_rows()
+def _compare(original: DiffNetSystem, exported: ExportedSystem, int8: bool, rows: list[Example]) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):  # that these rows were cut is nothing to the user
         pairs = list(zip(original.score(rows), exported.score(rows), strict=True))
     gaps = np.array([np.abs(np.subtract(before, after)).max() for before, after in pairs])
@@ -148,12 +147,15 @@ def _compare(original: DiffNetSystem, exported: ExportedSystem, int8: bool) -> d
     }
 
 
-def write_export(system: DiffNetSystem, folder: Path, int8: bool) -> dict[str, Any]:
-    """Fill an empty folder with what `ExportedSystem` reads. Gives how closely it matches the original."""
+def write_export(system: DiffNetSystem, folder: Path, int8: bool, quick: bool = False) -> dict[str, Any]:
+    """Fill an empty folder with what `ExportedSystem` reads. Gives how closely it matches the original.
+
+    `quick` checks a seventh of the rows, which is enough where they must match exactly.
+    """
     batch = system.processor(["One.", "Two, three."], [["A b.", "C."], ["D.", "E f g.", "H."]], return_tensors="pt")
     write_graph(system.model, batch, system.model.encoder.expected_shapes(batch), folder / GRAPH, int8)
     system.processor.save_pretrained(folder)
     if system.fit_line:
         write_json(folder / FIT, {"fit_line": system.fit_line})
     write_trained_on(folder, system.trained_on)
-    return _compare(system, ExportedSystem(folder), int8)
+    return _compare(system, ExportedSystem(folder), int8, _check_rows()[:: -7 if quick else 1])

@@ -78,7 +78,7 @@ class SavedRowMaker(RowMaker):
         return [found.ids for found in self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
 
     def special_id(self, name: str) -> int:
-        return self.tokenizer.token_to_id(self.special_tokens[name])
+        return self.tokenizer.token_to_id(self.special_tokens[name]) or 0
 
 
 class ExportedSystem(EncodedSystem):

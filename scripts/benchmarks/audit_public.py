@@ -22,6 +22,7 @@ from hf_diffnet.analysis.audit.near_copies import near_copies
 from hf_diffnet.analysis.probes import run_probes
 from hf_diffnet.data.examples import Example
 from hf_diffnet.data.writing import write_rows
+from hf_diffnet.environment import cpu_has_bf16
 
 FLIPPED, FLIP_SEEDS = 0.05, 10
 COPIES = 500
@@ -45,12 +46,13 @@ def without_story() -> dict[str, Any]:
 def suspect_labels() -> dict[str, Any]:
     """How many of as many top suspects are answers that were flipped. The scores don't depend on the answers."""
     rows = load_examples("v1.0:test")
-    scores, count, shares = load_model("builtin:ranker").score(rows), round(FLIPPED * len(rows)), []
+    model = {"model": "builtin:ranker", "dtype": "bfloat16" if cpu_has_bf16() else "float32"}
+    scores, count, shares = load_model(model["model"], dtype=model["dtype"]).score(rows), round(FLIPPED * len(rows)), []
     for seed in range(FLIP_SEEDS):
         flipped = set(Random(seed).sample(range(len(rows)), count))
         spoilt: list[Example] = [{**row, "label": row["label"] ^ (at in flipped)} for at, row in enumerate(rows)]
         shares.append(len(flipped.intersection(list(suspects(spoilt, scores))[:count])) / count)
-    return {"model": "builtin:ranker", "data": "v1.0:test", "flipped": count, "share_of_top_suspects": shares}
+    return {**model, "data": "v1.0:test", "flipped": count, "share_of_top_suspects": shares}
 
 
 def _one_word_changed(row: Example, rng: Random) -> Example:

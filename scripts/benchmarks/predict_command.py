@@ -1,6 +1,8 @@
-"""Time `predict` on a file and on one ten times as long, and one story's latency. Run it on an idle machine.
+"""Time `predict` as a whole command, on one story and on v1.0 test, against stock transformers.
 
 python scripts/benchmarks/predict_command.py MODEL --output results/speed/predict.json
+
+Run it on an idle machine. Each command on one story runs once before it is timed, which fills the caches.
 """
 
 import argparse
@@ -10,57 +12,68 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from hf_diffnet import load_examples, load_model
+from huggingface_hub import snapshot_download
+
+from hf_diffnet import load_examples
 from hf_diffnet.data.writing import write_rows
 from hf_diffnet.environment import describe_environment
 from hf_diffnet.files import write_json
 from hf_diffnet.hub.folder import SCORES, read_json
 
+OURS = ["-m", "hf_diffnet"]
+IMPORT = "from transformers import AutoModelForMultipleChoice, AutoTokenizer; print()"
 
-def time_command(model: str, *options: str) -> dict[str, Any]:
+
+def time_command(words: list[Any]) -> dict[str, float]:
     started = time.perf_counter()
-    command = [sys.executable, "-u", "-m", "hf_diffnet", "predict", model, "--json", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([sys.executable, "-u", *words], stdout=subprocess.PIPE) as process:
         assert process.stdout is not None
-        times = [round(time.perf_counter() - started, 2) for _ in process.stdout]
-        peak = os.wait4(process.pid, 0)[2].ru_maxrss * 1024 / 1e9
+        times = [time.perf_counter() - started for _ in process.stdout]
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, words)
+    seconds, peak = time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+    return {"first_answer_seconds": times[0], "seconds": seconds, "peak_memory_gb": peak}
+
+
+def in_turns(commands: dict[str, list[Any]], rounds: int) -> dict[str, Any]:
+    runs = [{name: time_command(words) for name, words in commands.items()} for _ in range(rounds)]
     return {
-        "rows": len(times),
-        "first_answer_seconds": times[0],
-        "seconds": times[-1],
-        "peak_memory_gb": round(peak, 2),
+        name: {key: round(statistics.median(run[name][key] for run in runs), 2) for key in runs[0][name]}
+        for name in commands
     }
 
 
-def benchmark(model: str, count: int) -> dict[str, Any]:
-    rows = load_examples("v1.0:val")
-    runs = [time_command(model, "--story", " ".join(rows[0]["story"]), *(f"--ending={e}" for e in rows[0]["endings"]))]
-    with tempfile.TemporaryDirectory() as scratch:
-        for size in (count, 10 * count):
-            write_rows(Path(scratch, "rows.jsonl"), islice(cycle(rows[:count]), size))
-            runs.append(time_command(model, "--data", str(Path(scratch, "rows.jsonl"))))
-    system, latencies = load_model(model), []
-    for row in rows[:100]:
-        started = time.perf_counter()
-        system.score([row])
-        latencies.append(time.perf_counter() - started)
-    recipe = read_json(Path(model, SCORES))["recipe"]
-    return {
-        "recipe": recipe,
-        "commands": runs,
-        "latency_ms": round(1000 * statistics.median(latencies), 1),
-        **describe_environment(),
+def benchmark(model: str, rounds: int, scratch: Path) -> dict[str, Any]:
+    rows, recipe = load_examples("v1.0:test"), read_json(Path(model, SCORES))["recipe"]
+    write_rows(data := scratch / "rows.jsonl", rows)
+    subprocess.run([sys.executable, *OURS, "export", model, "--output-dir", scratch / "export"], check=True)
+    ways = {
+        "torch": [model],
+        "bf16": [model, "--precision=bf16"],
+        "int8": [model, "--precision=int8"],
+        "export": [scratch / "export"],
+        "builtin": ["builtin:ranker"],
+        "builtin, torch": ["builtin:ranker", "--device=cpu"],
     }
+    story = ["--story", " ".join(rows[0]["story"]), *(f"--ending={ending}" for ending in rows[0]["endings"])]
+    one = {"import": ["-c", IMPORT]} | {n: [*OURS, "predict", *ways[n], *story] for n in ways if n != "bf16"}
+    encoder = snapshot_download(recipe["encoder"], allow_patterns=["*.json", "*.model", "*.safetensors"])
+    whole = {"stock": [Path(__file__).with_name("stock_peer.py"), encoder, data]}
+    whole |= {name: [*OURS, "predict", *ways[name], "--data", data] for name in ("torch", "bf16", "int8")}
+    in_turns(one, 1)
+    figures = {"one_story": in_turns(one, 3 * rounds), "test": in_turns(whole, rounds)}
+    return {"recipe": recipe, "rows": len(rows), "rounds": rounds, **figures, **describe_environment()}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model")
-    parser.add_argument("--rows", type=int, default=512)
+    parser.add_argument("model", help="a folder that `train` wrote")
+    parser.add_argument("--rounds", type=int, default=1, help="on v1.0 test; one story gets three times as many")
     parser.add_argument("--output", required=True)
     arguments = parser.parse_args()
-    write_json(arguments.output, benchmark(arguments.model, arguments.rows))
+    with tempfile.TemporaryDirectory() as temporary:
+        write_json(arguments.output, benchmark(arguments.model, arguments.rounds, Path(temporary)))

@@ -67,10 +67,10 @@ MEASUREMENTS: dict[str, Callable[[System, int | None], dict[str, Any]]] = {
 
 
 def run(arguments: argparse.Namespace) -> None:
-    system, scores = load_model(arguments.model), fetch(arguments.model) / SCORES
+    system, scores = load_model(arguments.model, dtype=arguments.dtype), fetch(arguments.model) / SCORES
     recipe = read_json(scores)["recipe"] if scores.is_file() else None
     for name in arguments.names or MEASUREMENTS:
-        figures = MEASUREMENTS[name](system, arguments.stories)
+        figures = {"dtype": arguments.dtype or "float32", **MEASUREMENTS[name](system, arguments.stories)}
         write_json(Path(arguments.output_dir, f"{name}.json"), {"recipe": recipe, **figures, **describe_environment()})
 
 
@@ -78,6 +78,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help="what to measure (default: everything)")
     parser.add_argument("--model", default="builtin:ranker")
+    parser.add_argument("--dtype", help="such as bfloat16, which is quicker on a processor that has it")
     parser.add_argument("--stories", type=int, help="score only this many")
     parser.add_argument("--output-dir", default="results/ranker")
     options = parser.parse_args()

@@ -58,7 +58,7 @@ def ranker_elsewhere() -> str:
 def ranker_scale() -> str:
     found = read("ranker/scale.json")
     lines = [[f"{r['ranked']:,} {r['kind']}", r["seconds"], f"{r['peak_memory_gb']:.1f}"] for r in found["runs"]]
-    caption = f"\n\nThis is in fp32, on {found['hardware']['threads']} cores of an {processor(found['hardware'])}."
+    caption = f"\n\nThis is in fp32, on {found['hardware']['cores']} cores of an {processor(found['hardware'])}."
     return table(["Candidates for one story", "Seconds", "Peak GB so far"], lines) + caption
 
 

@@ -6,38 +6,47 @@ from result_files import difference_of_runs, interval, over_seeds, read, records
 
 from hf_diffnet.reproduction.summary import describe_difference
 
-TASKS = {"training": "Training", "scoring": "Scoring", "scoring_8_endings": "Scoring 8 endings"}
-
 
 def processor(hardware: dict[str, Any]) -> str:
     return f"{hardware['cpu']} {'with' if hardware['cpu_bf16'] else 'without'} bf16"
 
 
-def speed(*runs: str) -> str:
-    """A run is a file's name, or NAME:TASK for one of its tasks alone."""
-    setups, notes = [], ""
-    cells: dict[str, dict[str, dict[str, str]]] = {task: {} for task in TASKS}
-    for name, *tasks in (run.split(":") for run in runs):
-        found = read(f"speed/{name}.json")
-        recipe, rows = found["recipe"], [found["training_rows"], "" if tasks == ["training"] else found["scored_rows"]]
-        setup = [recipe["encoder"].split("/")[-1], processor(found["hardware"]), recipe["precision"]]
-        setups.append([f"`{name}`", *setup, recipe["batch_size"], *rows, found["rounds"]])
-        for task in tasks or TASKS:
-            for side, figures in found[task].items():
-                ratio = "" if side == "peer" else f" ({figures['ratio']:.2f}×)"
-                memory = f" in {figures['peak_memory_gb']:.1f} GB" if "peak_memory_gb" in figures else ""
-                cells[task].setdefault(side, {})[f"`{name}`"] = f"{figures['stories_per_second']:.2f}{ratio}{memory}"
-        if seconds := found.get("first_compiled_pass_seconds"):
-            notes += f" The compiled side's first pass, not counted, took {seconds:.0f} s."
-    names = [setup[0] for setup in setups]
-    lines = [
-        [TASKS[task], side, *(own.get(name, "") for name in names)]
-        for task, sides in cells.items()
-        for side, own in sides.items()
-    ]
-    header = ["Run", "Encoder", "Processor", "Training in", "Batch", "Rows trained", "Rows scored", "Rounds"]
-    caption = f"Stories a second, with the ratio to the peer and the peak memory. Scoring is in fp32 or int8.{notes}"
-    return "\n\n".join([table(header, setups), caption, table(["Task", "Side", *names], lines)])
+def _rounds(side: dict[str, Any], digits: int) -> str:
+    each = side["each_round"]
+    return f"{side['stories_per_second']:.{digits}f} ({min(each):.{digits}f} to {max(each):.{digits}f})"
+
+
+def training(*names: str) -> str:
+    def line(found: dict[str, Any]) -> list[Any]:
+        recipe, sides = found["recipe"], found["training"]
+        ours, theirs, unfrozen = sides["ours"], sides["peer"], sides.get("peer, nothing frozen")
+        rates = [f"{_rounds(side, 2)}, {side['peak_memory_gb']:.1f} GB" for side in (ours, theirs)]
+        further = f"{ours['stories_per_second'] / unfrozen['stories_per_second']:.1f}×" if unfrozen else ""
+        settings = [f"`{recipe['name']}`", recipe["precision"], f"{found['rounds']} of {found['training_rows']}"]
+        return [*settings, *rates, f"{ours['ratio']:.2f}×", further]
+
+    header = ["Recipe", "In", "Rounds of rows", "Ours", "`Trainer`", "Ratio", "If `Trainer` freezes nothing"]
+    return table(header, [line(read(f"speed/train-{name}.json")) for name in names])
+
+
+def scoring(name: str) -> str:
+    found = read(f"speed/score-{name}.json")
+    lines, digits = [], 1 if found["candidates"] == 2 else 2
+    for precision in ("fp32", "bf16", "int8"):
+        cells, best = [], []
+        for who in ("ours", "peer"):
+            sides = {side.split()[0]: own for side, own in found[who].items() if side.endswith(precision)}
+            cells.append("<br>".join(f"{backend}: {_rounds(own, digits)}" for backend, own in sides.items()))
+            best.append(max(own["stories_per_second"] for own in sides.values()))
+        peak = found["matrix_rate"].get(precision)
+        share = f"{best[0] * found['operations_per_story'] / peak:.0%} of {peak / 1e9:.0f} GFLOPS" if peak else ""
+        lines.append([precision, *cells, f"{best[0] / best[1]:.1f}×", share])
+    caption = (
+        f"`{found['recipe']['name']}`, with {found['candidates']} candidates for each of {found['stories']} stories, "
+        f"in {found['rounds']} rounds:"
+    )
+    header = ["In", "Ours", "`CrossEncoder`", "Best to best", "Our share of the matrix rate"]
+    return f"{caption}\n\n{table(header, lines)}"
 
 
 def peer(name: str) -> str:
@@ -50,22 +59,65 @@ def peer(name: str) -> str:
     return table(["Side", "Accuracy on v1.0 test, %", "Seeds", "Difference (95%)"], lines)
 
 
-def quantised(name: str) -> str:
-    found = read(f"export/{name}.json")
-    difference = describe_difference(found["comparison"])
-    lines = [["Original", interval(found["against"]), ""], ["int8", interval(found), difference]]
-    return table([f"`{name}` on {found['data']}", "Accuracy, % (95% interval)", "Difference (95%)"], lines)
+def precisions(*names: str) -> str:
+    def line(found: dict[str, Any]) -> list[str]:
+        def against_fp32(pair: dict[str, Any]) -> str:
+            lost = pair["comparison"]
+            gained = {"difference": -lost["difference"], "ci_low": -lost["ci_high"], "ci_high": -lost["ci_low"]}
+            return f"{100 * pair['against']['accuracy']:.1f}, {describe_difference(lost | gained)}"
+
+        others = [against_fp32(found[precision]) for precision in ("bf16", "int8")]
+        return [f"`{found['recipe']['name']}`", interval(found["fp32"]), *others]
+
+    header = ["Accuracy on v1.0 test, %", "fp32 (95% interval)", "bf16, and its difference", "int8, and its difference"]
+    return table(header, [line(read(f"precisions/{name}.json")) for name in names])
+
+
+def first_answer() -> str:
+    runs = read("speed/predict.json")["one_story"]
+    titles = {
+        "import": "Importing transformers' classes, and nothing else",
+        "torch": "`fast`",
+        "export": "`fast`, exported",
+        "int8": "`fast` with `--precision int8`",
+        "builtin, torch": "`builtin:ranker` with `--device cpu`, or without the `onnx` extra",
+        "builtin": "`builtin:ranker`",
+    }
+    seconds = {name: runs[name]["first_answer_seconds"] for name in titles}
+    lines = [
+        [
+            title,
+            f"{seconds[name]:.2f}",
+            f"{seconds[name] / seconds['import']:.2f}",
+            f"{runs[name]['peak_memory_gb']:.1f}",
+        ]
+        for name, title in titles.items()
+    ]
+    return table(["One story", "Seconds to the answer", "Against the import", "Peak GB"], lines)
 
 
 def predicting() -> str:
     found = read("speed/predict.json")
+    runs, titles = found["test"], {"stock": "A script on transformers alone", "torch": "`predict`"}
     lines = [
-        [f"{c['rows']:,}", c["first_answer_seconds"], c["seconds"], c["peak_memory_gb"]] for c in found["commands"]
+        [
+            titles.get(name, f"`predict --precision {name}`"),
+            f"{run['seconds']:.0f}",
+            f"{runs['stock']['seconds'] / run['seconds']:.1f}×",
+            f"{run['peak_memory_gb']:.1f}",
+        ]
+        for name, run in runs.items()
     ]
-    return table(["Rows", "Seconds to the first answer", "Seconds in all", "Peak GB"], lines) + (
-        f"\n\nOnce the model is loaded, one story takes {found['latency_ms']:.0f} ms. "
-        f"Processor: {processor(found['hardware'])}."
-    )
+    return table([f"`fast` on {found['rows']:,} stories", "Seconds", "Ratio", "Peak GB"], lines)
+
+
+def busy() -> str:
+    found = read("speed/busy.json")
+    lines: dict[int, list[Any]] = {}
+    for run in found["runs"]:
+        lines.setdefault(run["spins"], [f"{run['spins']:,}"]).append(run["seconds"])
+    title = f"Seconds for {found['steps']} steps of `{found['recipe']}`, alone"
+    return table(["`GOMP_SPINCOUNT`", title, "Beside three busy processes"], list(lines.values()))
 
 
 def reading() -> str:
@@ -91,4 +143,4 @@ def xla() -> str:
     )
 
 
-BLOCKS = (speed, peer, quantised, predicting, reading, xla)
+BLOCKS = (training, scoring, peer, precisions, first_answer, predicting, busy, reading, xla)

@@ -79,7 +79,7 @@ def exports(tiny, tmp_path, monkeypatch):
     """An empty cache. Gives the list that each export is added to."""
     made, write = [], onnx_graph.write_export
     monkeypatch.setattr(constants, "HF_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr(onnx_graph, "write_export", lambda *arguments: made.append(arguments) or write(*arguments))
+    monkeypatch.setattr(onnx_graph, "write_export", lambda *run, quick: made.append(run) or write(*run, quick))
     return made
 
 

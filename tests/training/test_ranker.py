@@ -194,7 +194,8 @@ def test_another_encoder_drops_the_pinned_commit():
 
 
 def test_train_may_be_repeated_and_the_card_repeats_it(tiny, cli, tmp_path):
-    assert cli("train", *tiny.options(tmp_path, "--train", "sample:test", "--max-steps", 1))[0] == 0
+    words = tiny.options(tmp_path, "--train", "sample:train", "--train", "sample:test", "--max-steps", 1)
+    assert cli("train", *words)[0] == 0
     data = json.loads((tmp_path / "scores.json").read_text())["data"]["train"]
     assert (data["rows"], [part["rows"] for part in data["parts"]]) == (160, [120, 40])
     assert "--train sample:train --train sample:test" in (tmp_path / "README.md").read_text()
@@ -216,4 +217,4 @@ def test_the_built_in_ranker_keeps_its_fits():
     story = "Noor's kite caught in the oak. She fetched a ladder and climbed up."
     candidates = ["She freed the kite.", "She had never owned a kite.", "That is all.", "She fetched a ladder."]
     found = fits(load_model(device="cpu"), candidates, story)
-    assert found == pytest.approx([0.9518, 0.0532, 0.0135, 0.0385], abs=2e-3)
+    assert found == pytest.approx([0.9825, 0.0308, 0.0008, 0.0027], abs=2e-3)

@@ -4,13 +4,13 @@ name: ranker
 seed: 0
 validation_fraction: 0.1
 split_seed: 0
-epochs: 2
+epochs: 1
 max_steps: null
 patience: 2
 batch_size: 8
 gradient_accumulation: 1
 group_by_length: true
-learning_rate: 0.0004
+learning_rate: 0.0006
 head_learning_rate: null
 weight_decay: 0.01
 warmup: 0.1
@@ -32,7 +32,7 @@ freeze_embeddings: true
 calibrate: true
 encoder_revision: 6c749ce3425cd33b46d187e45b92bbf96ee12ec7
 encoder: cross-encoder/nli-deberta-v3-base
-layout: story-first
+layout: story-ending
 nli_head: null
 frozen_fraction: 0.5
 dropout: 0.0
@@ -42,6 +42,6 @@ corpus_stories: 0
 teacher: null
 lora_rank: 16
 adapter_only: true
-junk_endings: 4
-variation: 0.12
+junk_endings: 3
+variation: 0.1
 fit_loss_weight: 1.0
