@@ -8,7 +8,8 @@ from typing import Any
 from lm_eval.__main__ import cli_evaluate
 from lm_eval.models.huggingface import HFLM
 
-stock, seconds = HFLM.loglikelihood, []
+stock = HFLM.loglikelihood
+seconds: list[float] = []
 
 
 def timed(*arguments: Any, **options: Any) -> Any:

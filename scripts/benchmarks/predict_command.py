@@ -51,7 +51,7 @@ def benchmark(model: str, rounds: int, scratch: Path) -> dict[str, Any]:
     rows, recipe = load_examples("v1.0:test"), read_json(Path(model, SCORES))["recipe"]
     write_rows(data := scratch / "rows.jsonl", rows)
     subprocess.run([sys.executable, *OURS, "export", model, "--output-dir", scratch / "export"], check=True)
-    ways = {
+    ways: dict[str, list[Any]] = {
         "torch": [model],
         "bf16": [model, "--precision=bf16"],
         "int8": [model, "--precision=int8"],
