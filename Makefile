@@ -52,7 +52,7 @@ check-harness: install
 check-speed: install
 	test -x .venv-peer/bin/pip || $(PYTHON) -m venv .venv-peer
 	.venv-peer/bin/pip install torch==2.13.0 "sentence-transformers[onnx,openvino]==5.7.0"
-	$(BIN)/python scripts/benchmarks/scoring.py .venv-peer/bin/python $(FAST) --output results/speed/score-fast.json
+	$(BIN)/python scripts/benchmarks/scoring.py .venv-peer/bin/python $(FAST) --stories 96 --output results/speed/score-fast.json
 
 # Installs a wheel, a source archive and a git URL of the last commit, each into a fresh environment, and uses them.
 check-install: install

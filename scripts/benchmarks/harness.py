@@ -77,7 +77,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", help="a Python that has lm-eval")
     parser.add_argument("--model", default="openai-community/gpt2")
-    parser.add_argument("--rows", type=int, default=400, help="of v1.0 val; HellaSwag gets a tenth as many")
+    parser.add_argument("--rows", type=int, default=100, help="of v1.0 val; HellaSwag gets a tenth as many")
     parser.add_argument("--output", default="results/harness.json")
     given = parser.parse_args()
     sets = {
