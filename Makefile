@@ -19,7 +19,7 @@ demo: install
 		--ending "She freed the kite." --ending "She had never owned a kite." --ending "That is all."
 	@echo "Next, a toy is trained on 120 bundled stories, only to show the commands. Expect a low score."
 	$(BIN)/hf-diffnet train --recipe fast --train sample:train --output-dir $(DEMO) --overwrite
-	$(BIN)/hf-diffnet evaluate $(DEMO) --data sample:test --against builtin:ranker
+	$(BIN)/hf-diffnet evaluate $(DEMO) --data sample:test
 	@echo "$(DEMO) is a toy. For real use, leave out MODEL to get builtin:ranker, or train on real data."
 
 lint: install
