@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from nltk.tokenize import casual_tokenize
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional
@@ -32,8 +33,8 @@ LSTM_SETTINGS, LSTM_WEIGHTS = "language_model.json", "language_model.safetensors
 Query = tuple[list[int], int]
 
 
-def lower_words(text: str) -> list[str]:
-    return [word.lower() for word in split_words(text)]
+def lower_words(text: str, authors_code: bool = False) -> list[str]:
+    return [word.lower() for word in (casual_tokenize if authors_code else split_words)(text)]
 
 
 class LanguageModel(nn.Module, ABC):
@@ -91,8 +92,9 @@ class LanguageModel(nn.Module, ABC):
 class LSTMLanguageModel(LanguageModel):
     """One LSTM layer over lower-cased words."""
 
-    def __init__(self, words: Sequence[str], size: int, dropout: float = 0.0) -> None:
+    def __init__(self, words: Sequence[str], size: int, dropout: float = 0.0, authors_code: bool = False) -> None:
         super().__init__()
+        self.authors_code = authors_code
         self.word_ids = {word: index for index, word in enumerate(words)}
         self.start_id, self.vocabulary_size = self.word_ids[START], len(words)
         self.embedding = nn.Embedding(len(words), size)
@@ -104,7 +106,7 @@ class LSTMLanguageModel(LanguageModel):
         return [self.word_ids.get(word, self.word_ids[UNKNOWN_WORD]) for word in words]
 
     def token_ids(self, text: str, follows_text: bool = False) -> list[int]:
-        return self.look_up(lower_words(text))
+        return self.look_up(lower_words(text, self.authors_code))
 
     def last_logits(self, ids: Tensor, count: int) -> Tensor:
         with torch.autocast("cpu", enabled=False):
@@ -117,7 +119,7 @@ class LSTMLanguageModel(LanguageModel):
         return {"loss": total / (labels != IGNORED_LABEL).sum().clamp_min(1)}
 
     def save(self, folder: Path) -> None:
-        settings = {"size": self.lstm.hidden_size, "words": list(self.word_ids)}
+        settings = {"size": self.lstm.hidden_size, "words": list(self.word_ids), "authors_code": self.authors_code}
         (folder / LSTM_SETTINGS).write_text(json.dumps(settings), encoding="utf-8")
         save_file({name: value.cpu().clone() for name, value in self.state_dict().items()}, folder / LSTM_WEIGHTS)
 
@@ -152,7 +154,7 @@ def load_language_model(name: StrPath) -> LanguageModel:
     if not (Path(name) / LSTM_SETTINGS).is_file():
         return CausalLanguageModel(name).eval()
     settings = json.loads((Path(name) / LSTM_SETTINGS).read_text(encoding="utf-8"))
-    model = LSTMLanguageModel(settings["words"], settings["size"])
+    model = LSTMLanguageModel(settings["words"], settings["size"], authors_code=settings.get("authors_code", False))
     model.load_state_dict(load_file(Path(name) / LSTM_WEIGHTS))
     return model.eval()
 

@@ -10,6 +10,8 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 from scipy import sparse
+from scipy.optimize import brentq
+from scipy.special import expit
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 
@@ -18,7 +20,7 @@ from ..errors import DataError, DiffNetError, ModelError
 from ..files import atomic_path, write_json
 from ..statistics import credits
 from ..systems.base import System
-from .style_features import features_of_endings, style_features
+from .style_features import style_features
 
 C_CANDIDATES = (0.001, 0.005, 0.01, 0.02, 0.05)
 MIN_OCCURRENCES = 5
@@ -28,10 +30,11 @@ NAMES_FILE, WEIGHTS_FILE = "style.json", "style.safetensors"
 Extra = Sequence[np.ndarray] | None
 
 
-def count_features(examples: Sequence[Example]) -> tuple[sparse.csr_matrix, list[str]]:
+def count_features(examples: Sequence[Example], authors_code: bool = False) -> tuple[sparse.csr_matrix, list[str]]:
     """The (endings, features) counts of all the examples' endings in order, and the features' names."""
     vectorizer = DictVectorizer()
-    return sparse.csr_matrix(vectorizer.fit_transform(features_of_endings(examples))), vectorizer.feature_names_
+    features = (style_features(ending, authors_code) for example in examples for ending in example["endings"])
+    return sparse.csr_matrix(vectorizer.fit_transform(features)), vectorizer.feature_names_
 
 
 def right_endings(examples: Sequence[Example]) -> np.ndarray:
@@ -42,7 +45,9 @@ def right_endings(examples: Sequence[Example]) -> np.ndarray:
     return np.array([at == example["label"] for example in examples for at in range(len(example["endings"]))])
 
 
-def fit_weights(counts: sparse.csr_matrix, right: np.ndarray, c: float, dense: np.ndarray | None = None) -> np.ndarray:
+def fit_weights(
+    counts: sparse.csr_matrix, right: np.ndarray, c: float, dense: np.ndarray | None = None, standardise: bool = True
+) -> np.ndarray:
     """A weight for each column of `counts` and then of `dense`, to apply to unscaled values. A rare feature's is 0.
 
     The intercept and the dense means add the same amount to each ending, so no ranking or softmax needs them.
@@ -53,8 +58,8 @@ def fit_weights(counts: sparse.csr_matrix, right: np.ndarray, c: float, dense: n
     weights = np.zeros(counts.shape[1] + dense.shape[1])
     if not len(columns):
         return weights
-    # Log-probabilities are negative and far from 0, so a maximum is no scale for them: they are standardised.
-    spread = np.where(np.ptp(dense, axis=0) > 0, dense.std(axis=0), 1.0)
+    # Log-probabilities are negative and far from 0, so a maximum is no scale for them.
+    spread = np.where(standardise & (np.ptp(dense, axis=0) > 0), dense.std(axis=0), 1.0)
     scale = np.concatenate([counts.max(axis=0).toarray().ravel()[common], spread])
     values = sparse.hstack([counts[:, common], sparse.csr_matrix(dense - dense.mean(axis=0))], format="csr")
     regression = LogisticRegression(C=c, max_iter=1000).fit(values @ sparse.diags(1 / scale), right)
@@ -81,26 +86,30 @@ def _dense(examples: Sequence[Example], extra: Extra, width: int | None = None) 
 class StyleClassifier(System):
     """Scores an ending by the weighted sum of its style features, and of any extra ones."""
 
-    def __init__(self, weights: dict[str, float], extra_weights: np.ndarray, c: float) -> None:
+    def __init__(
+        self, weights: dict[str, float], extra_weights: np.ndarray, c: float, authors_code: bool = False
+    ) -> None:
         self.weights = weights
         self.extra_weights = extra_weights
         self.c = c
+        self.authors_code = authors_code
 
     @classmethod
-    def fit(cls, examples: Sequence[Example], *, c: float, extra: Extra = None) -> Self:
+    def fit(cls, examples: Sequence[Example], *, c: float, extra: Extra = None, authors_code: bool = False) -> Self:
         """Learn from rows with answers. `c` is the inverse of the strength of the L2 penalty."""
         if not len(examples):
             raise DataError("The style classifier has no rows to train on.")
         if not 0 < c < math.inf:
             raise DiffNetError(f"The style classifier's C must be a positive number, not {c}.")
         right, dense = right_endings(examples), np.vstack(_dense(examples, extra))
-        counts, names = count_features(examples)
-        weights = fit_weights(counts, right, c, dense)
+        counts, names = count_features(examples, authors_code)
+        weights = fit_weights(counts, right, c, dense, standardise=not authors_code)
         used = {names[column]: float(weights[column]) for column in np.flatnonzero(weights[: len(names)])}
-        return cls(used, weights[len(names) :], c)
+        return cls(used, weights[len(names) :], c, authors_code)
 
     def _style(self, ending: str) -> float:
-        return sum(self.weights.get(name, 0.0) * count for name, count in style_features(ending).items())
+        features = style_features(ending, self.authors_code)
+        return sum(self.weights.get(name, 0.0) * count for name, count in features.items())
 
     def logits(self, examples: Sequence[Example], extra: Extra = None) -> list[np.ndarray]:
         return [
@@ -112,7 +121,8 @@ class StyleClassifier(System):
         tensors = {"weights": np.array(list(self.weights.values())), "extra_weights": self.extra_weights}
         with atomic_path(Path(folder) / WEIGHTS_FILE) as partial:
             partial.write_bytes(save(tensors))
-        write_json(Path(folder) / NAMES_FILE, {"c": self.c, "features": list(self.weights)})
+        settings = {"c": self.c, "authors_code": self.authors_code, "features": list(self.weights)}
+        write_json(Path(folder) / NAMES_FILE, settings)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -120,11 +130,16 @@ class StyleClassifier(System):
             saved = json.loads((Path(folder) / NAMES_FILE).read_text(encoding="utf-8"))
             tensors = load_file(Path(folder) / WEIGHTS_FILE)
             weights = dict(zip(saved["features"], tensors["weights"].tolist(), strict=True))
-            return cls(weights, tensors["extra_weights"], saved["c"])
+            return cls(weights, tensors["extra_weights"], saved["c"], saved.get("authors_code", False))
         except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
             raise ModelError(
                 f"{folder} holds no whole style classifier ({NAMES_FILE} and {WEIGHTS_FILE}): {error}"
             ) from error
+
+
+def _threshold(scores: np.ndarray, right: np.ndarray) -> float:
+    """The regression's intercept, negated: with it, the training endings' probabilities add up to the right ones."""
+    return brentq(lambda at: expit(scores - at).sum() - right.sum(), scores.min() - 50, scores.max() + 50)
 
 
 def choose_c(
@@ -133,15 +148,23 @@ def choose_c(
     candidates: Sequence[float] = C_CANDIDATES,
     extra_train: Extra = None,
     extra_held_out: Extra = None,
+    authors_code: bool = False,
 ) -> float:
-    """The C whose classifier is most accurate on `held_out`. A tie goes to the smallest, the simplest model."""
+    """The C whose classifier is most accurate on `held_out`. A tie goes to the smallest, the simplest model.
+
+    The authors' code first counts the endings that are rightly called right or wrong, each on its own.
+    """
     if not len(held_out) or not len(candidates):
         raise DiffNetError("Choosing the style classifier's C needs held-out rows and at least one value to try.")
-    right_endings(held_out)
+    right = right_endings(held_out)
     labels = [example["label"] for example in held_out]
 
-    def earned(c: float) -> float:
-        logits = StyleClassifier.fit(train, c=c, extra=extra_train).logits(held_out, extra_held_out)
-        return credits([row.tolist() for row in logits], labels).sum()
+    def earned(c: float) -> tuple[int, float]:
+        classifier = StyleClassifier.fit(train, c=c, extra=extra_train, authors_code=authors_code)
+        logits, alone = classifier.logits(held_out, extra_held_out), 0
+        if authors_code:
+            threshold = _threshold(np.concatenate(classifier.logits(train, extra_train)), right_endings(train))
+            alone = np.equal(np.concatenate(logits) > threshold, right).sum()
+        return alone, credits([row.tolist() for row in logits], labels).sum()
 
     return max(sorted(candidates), key=earned)

@@ -2,9 +2,9 @@
 
 import io
 import logging
+import re
 import sys
 from collections import Counter
-from collections.abc import Iterable
 from functools import cache, lru_cache
 
 import nltk
@@ -12,7 +12,6 @@ from nltk import everygrams
 from nltk.tag import PerceptronTagger
 from nltk.tokenize import NLTKWordTokenizer
 
-from ..data.examples import Example
 from ..errors import DiffNetError
 
 RESOURCE = "averaged_perceptron_tagger_eng"
@@ -59,19 +58,15 @@ tokenize = NLTKWordTokenizer().tokenize
 
 
 @lru_cache(maxsize=CACHED_ENDINGS)
-def style_features(ending: str) -> Counter[str]:
+def style_features(ending: str, authors_code: bool = False) -> Counter[str]:
     """How often each feature occurs in an ending. The result is shared between calls: don't change it."""
-    tokens = tokenize(ending)
-    text = " ".join(tokens)
-    tags = tag(tokens)
-    masked = [penn if penn.startswith(CONTENT_TAGS) else token for token, penn in zip(tokens, tags, strict=True)]
+    tokens = re.sub(r"\b", " ", ending).split() if authors_code else tokenize(ending)
+    text = " ".join(["START"] * authors_code + tokens)
+    content = (*CONTENT_TAGS, "RP") if authors_code else CONTENT_TAGS
+    masked = [penn if penn.startswith(content) else token for token, penn in zip(tokens, tag(tokens), strict=True)]
     names = [f"{CHARACTERS}:{text[at : at + CHARACTER_GRAM]}" for at in range(len(text) - CHARACTER_GRAM + 1)]
     names += [f"{PATTERN}:{' '.join(gram)}" for gram in everygrams(["START", *masked], max_len=LONGEST_PATTERN)]
     features = Counter(map(sys.intern, names))
     del features[f"{PATTERN}:START"]  # every ending has it
     features[LENGTH] = len(tokens)
     return features
-
-
-def features_of_endings(examples: Iterable[Example]) -> Iterable[Counter[str]]:
-    return (style_features(ending) for example in examples for ending in example["endings"])

@@ -4,6 +4,8 @@ match_module: true
 head_dropout: 0.0
 epochs: 8
 patience: 8
+# Cross-validation fixed the epochs. A tenth of Story Cloze is too few rows to choose among them.
+keep_last_epoch: true
 batch_size: 32
 learning_rate: 0.001
 schedule: exponential

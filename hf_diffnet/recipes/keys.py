@@ -22,6 +22,8 @@ ADDED_KEYS: dict[str, object] = {
     "junk_endings": 0,
     "variation": 0.0,
     "fit_loss_weight": 0.0,
+    "authors_code": False,
+    "keep_last_epoch": False,
 }
 
 
@@ -54,6 +56,7 @@ class LoopRecipe(Recipe):
     epochs: Positive = 3
     max_steps: Positive | None = None
     patience: Positive = 2
+    keep_last_epoch: bool = False
     batch_size: Positive = 16
     gradient_accumulation: Positive = 1
     group_by_length: bool = True
@@ -116,12 +119,17 @@ class BiLSTMRecipe(DiffNetRecipe):
 
 
 @dataclass(frozen=True, kw_only=True)
-class StyleRecipe(Recipe):
+class UWRecipe(Recipe):
+    authors_code: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class StyleRecipe(UWRecipe):
     c_values: list[Rate] = field(default_factory=lambda: [0.01, 0.001, 0.005, 0.02, 0.05])
 
 
 @dataclass(frozen=True, kw_only=True)
-class LanguageModelRecipe(LoopRecipe):
+class LanguageModelRecipe(LoopRecipe, UWRecipe):
     language_model: str = LSTM
     corpus: str = "rocstories:train"
     corpus_validation_fraction: Fraction = 0.02

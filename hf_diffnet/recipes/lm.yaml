@@ -1,5 +1,6 @@
 # Ranks by log p(ending | story), under the UW system's LSTM or `--set language_model=` any causal model.
 system: lm
+authors_code: true
 epochs: 3
 patience: 1
 batch_size: 32

@@ -37,7 +37,7 @@ def _shared_work(runner: Runner, run: Run) -> Hashable:
     if frozen not in (None, LSTM):
         return frozen
     if run.protocol in (TEST, PROBED):
-        return run.row.language_model_of or run.row.name, run.seed
+        return run.source.row.name, run.source.seed
     return run.place, run.seed
 
 
@@ -70,9 +70,6 @@ def perform_all(runner: Runner, runs: Sequence[Run], jobs: int) -> None:
         raise TrainingError(
             "A run was killed, most likely for lack of memory. Finished runs are kept: go on with fewer --jobs."
         ) from error
-
-
-logger = logging.getLogger(__name__)
 
 
 def run_of(table: str, name: str, seed: int, probe: str = FULL, retrain: bool = False) -> Run:

@@ -35,6 +35,8 @@ def recipe_of(row: Entry, seed: int, changes: Mapping[str, Any]) -> Recipe:
     if row.recipe == "bilstm":
         known.remove("encoder")  # it would turn the row into `bilstm-bert`
     own = {**{k: v for k, v in changes.items() if k in known}, **row.changes, "seed": seed}
+    if row.over_splits:
+        own["split_seed"] = load_recipe(row.recipe, **own).split_seed + seed
     recipe = load_recipe(row.recipe, **own)
     if getattr(recipe, "corpus_stories", None) == 0:  # a corpus that is meant for the language model's rows
         return load_recipe(row.recipe, **{key: value for key, value in own.items() if key != "corpus"})
@@ -59,6 +61,13 @@ class Run:
     @property
     def unprobed(self) -> "Run":
         return Run(TEST, self.row, self.seed)
+
+    @property
+    def source(self) -> "Run":
+        """The run whose language model this one reuses, or else itself."""
+        if not self.row.language_model_of:
+            return self
+        return replace(self, row=ROWS[self.row.language_model_of], seed=0 if self.row.over_splits else self.seed)
 
 
 class Runner:
@@ -118,9 +127,9 @@ class Runner:
 
         recipe = recipe_of(run.row, run.seed, self.changes)
         if run.row.language_model_of:
-            source = self._model_folder(replace(run, row=ROWS[run.row.language_model_of]))
-            if (source / MANIFEST).is_file():
-                recipe = load_recipe(recipe, language_model=source)
+            if not (self._model_folder(run.source) / MANIFEST).is_file():
+                self._train(run.source, data)
+            recipe = load_recipe(recipe, language_model=self._model_folder(run.source))
         folder = self._model_folder(run) / part
         perturb = None if run.probe == FULL else lambda rows: probe_examples(rows)[run.probe] if rows else rows
         scores = train(recipe, train=data, output_dir=folder, resume=True, options=self.options, perturb=perturb)
@@ -190,7 +199,8 @@ class Runner:
         return scoring if run.protocol == PROBED else training + scoring
 
     def total_minutes(self, runs: Sequence[Run]) -> float:
-        """Those of the runs, and of each model that a probe must train again because only its record is left."""
-        probed = {self._model_folder(run.unprobed): run.unprobed for run in runs if run.protocol == PROBED}
-        lost = [run for folder, run in probed.items() if run not in runs and not (folder / MANIFEST).is_file()]
+        """Those of the runs, and of each model that one of them reuses, and must train first."""
+        needed = [run.unprobed if run.protocol == PROBED else run.source for run in runs]
+        models = {self._model_folder(run): run for run in needed}
+        lost = [run for folder, run in models.items() if run not in runs and not (folder / MANIFEST).is_file()]
         return sum(map(self.minutes, [*runs, *lost]))

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-GPT2 = {"language_model": "openai-community/gpt2"}
+# The authors had no such model, so these rows keep our own reading, which scales its values.
+GPT2 = {"language_model": "openai-community/gpt2", "authors_code": False}
 PLAIN = {"head": "linear"}
 PAIRED = {"layout": "story-ending"}
-# The paper trains on all of val. The BiLSTM's epochs are fixed by cross-validation, so it needs no rows held out.
-ALL_ROWS = {"validation_fraction": 0}
+# The paper trains on all of val. With no rows held out, the last epoch is kept whatever the second key says.
+ALL_ROWS = {"validation_fraction": 0, "keep_last_epoch": False}
+OUR_C_VALUES = {"c_values": [0.01, 0.001, 0.005, 0.02, 0.05]}
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Entry:
     changes: Mapping[str, Any] = field(default_factory=dict)
     against: str | None = None  # the full model that it is compared with
     one_seed: bool = False  # nothing in it is random
+    over_splits: bool = False  # a seed draws the held-out rows, and nothing else
     language_model_of: str | None = None  # the row whose LSTM it reuses
     ensemble_of: str | None = None
 
@@ -30,6 +33,7 @@ def _ablation(name: str, title: str, **changes: Any) -> Entry:
 
 _ROWS = [
     Entry("bilstm", "BiLSTM Diff-Net", "bilstm", 1.5, ALL_ROWS),
+    Entry("bilstm-held-out", "`bilstm`, a tenth held out", "bilstm", 1.5, against="bilstm"),
     Entry("bilstm-ensemble", "Its ensemble", "bilstm", 0, against="bilstm", ensemble_of="bilstm"),
     Entry("bilstm-bert", "With frozen BERT features", "bilstm-bert", 30, ALL_ROWS, against="bilstm"),
     Entry("bert-large", "BERT-large and Diff-Net", "bert-large", 100),
@@ -45,13 +49,13 @@ _ROWS = [
     _ablation("no-end-story", "No end-story feature", match_features=["end-end", "fuzzy"]),
     _ablation("no-fuzzy", "No fuzzy feature", match_features=["end-end", "end-story"]),
     _ablation("mean-pooling", "Control: a plain mean for both modules", attention="mean"),
-    Entry("style", "Style", "style", 0.3, against="style-lm", one_seed=True),
+    Entry("style", "Style", "style", 0.3, against="style-lm", over_splits=True),
     Entry("lm", "LSTM language model", "lm", 30, against="style-lm"),
     Entry("pmi", "Its PMI", "pmi", 1, against="style-lm", language_model_of="lm"),
-    Entry("style-lm", "Style and LSTM", "style-lm", 1, language_model_of="lm"),
+    Entry("style-lm", "Style and LSTM", "style-lm", 1, over_splits=True, language_model_of="lm"),
     Entry("lm-gpt2", "GPT-2", "lm", 6, GPT2, against="style-lm-gpt2", one_seed=True),
     Entry("pmi-gpt2", "GPT-2's PMI", "pmi", 6, GPT2, against="style-lm-gpt2", one_seed=True),
-    Entry("style-lm-gpt2", "Style and GPT-2", "style-lm", 10, GPT2, one_seed=True),
+    Entry("style-lm-gpt2", "Style and GPT-2", "style-lm", 10, GPT2 | OUR_C_VALUES, one_seed=True),
     Entry("fast", "`fast`", "fast", 5),
     Entry("fast-plain", "`fast`, plain head", "fast", 5, PLAIN, against="fast"),
     Entry("fast-paired", "`fast`, a pass for each ending", "fast", 8, PAIRED, against="fast"),
@@ -107,7 +111,8 @@ TABLES: dict[str, dict[str, float | None]] = {
     "uw": {"style": 72.4, "lm": None, "pmi": None, "style-lm": 75.2}
     | dict.fromkeys(["lm-gpt2", "pmi-gpt2", "style-lm-gpt2"]),
     "probes": {"bilstm": 77.8, "fast": None, "bert-large": 90.1},
-    "recipes": dict.fromkeys(row.name for row in _ROWS if row.recipe in ("fast", "base", "best")),
+    "recipes": dict.fromkeys(row.name for row in _ROWS if row.recipe in ("fast", "base", "best"))
+    | {"bilstm-held-out": None},
 }
 CAPTIONS = {
     "overall": "Table 1: trained on v1.0 val, scored on v1.0 test. Published figures are the best of several runs.",

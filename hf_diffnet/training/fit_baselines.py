@@ -38,13 +38,14 @@ from .loop import Task, Validation
 def _fit_lstm(recipe: LanguageModelRecipe, job: Job, corpus: Sequence[Story]) -> tuple[LanguageModel, dict[str, Any]]:
     kept, held = hold_out(corpus, recipe.corpus_validation_fraction, recipe.split_seed)
     texts = [
-        [lower_words(" ".join(row["story"])) for row in tqdm(rows, desc="Words", leave=False, delay=2)]
+        [lower_words(" ".join(row["story"]), recipe.authors_code) for row in tqdm(rows, "Words", leave=False, delay=2)]
         for rows in (kept, held)
     ]
     counts = Counter(word for words in texts[0] for word in words)
     common = sorted(word for word, count in counts.items() if count >= recipe.min_count)
     torch.manual_seed(recipe.seed)
-    model = LSTMLanguageModel(list(dict.fromkeys([START, UNKNOWN_WORD, *common])), recipe.lstm_size, recipe.dropout)
+    words = list(dict.fromkeys([START, UNKNOWN_WORD, *common]))
+    model = LSTMLanguageModel(words, recipe.lstm_size, recipe.dropout, recipe.authors_code)
     stories, held_out = ([[model.start_id, *model.look_up(words)] for words in part] for part in texts)
     if (longest := max(map(len, stories + held_out))) > model.max_length:
         raise DataError(f"A story in {recipe.corpus} has {longest - 1:,} words. The limit is {model.max_length - 1:,}.")
@@ -73,7 +74,7 @@ def _fit_lstm(recipe: LanguageModelRecipe, job: Job, corpus: Sequence[Story]) ->
         "corpus": {**describe_data(recipe.corpus), "stories": len(corpus), "words": len(model.word_ids)},
         "history": progress.history,
         "best_epoch": progress.best_epoch,
-        "perplexity": math.exp(min(epoch["validation_loss"] for epoch in progress.history)) if held else None,
+        "perplexity": math.exp(progress.history[(progress.best_epoch or 0) - 1]["validation_loss"]) if held else None,
     }
     return model, details
 
@@ -98,17 +99,17 @@ def _language_system(recipe: LanguageModelRecipe, job: Job) -> tuple[LanguageMod
 def _fit_style(
     recipe: StyleRecipe, splits: Splits, language: LanguageModelSystem | None
 ) -> tuple[StyleClassifier, Any]:
-    """Choose C on the held-out rows, then train on all the given ones. Also gives the held-out rows' logits."""
+    """Choose C on the held-out rows, and give their logits. Unlike the authors' classifier, ours then learns them."""
     rows = splits.train + splits.validation
     extra = language.features(rows) if language else None
     warn_of_cuts(cuts_in(extra or ()), len(rows))
     kept, held = (extra[: len(splits.train)], extra[len(splits.train) :]) if extra else (None, None)
     c = recipe.c_values[0]
     if splits.validation:
-        c = choose_c(splits.train, splits.validation, recipe.c_values, kept, held)
-    classifier = StyleClassifier.fit(splits.train, c=c, extra=kept)
+        c = choose_c(splits.train, splits.validation, recipe.c_values, kept, held, recipe.authors_code)
+    classifier = StyleClassifier.fit(splits.train, c=c, extra=kept, authors_code=recipe.authors_code)
     logits = [row.tolist() for row in classifier.logits(splits.validation, held)]
-    if len(splits.given_for_training) > len(splits.train):
+    if len(splits.given_for_training) > len(splits.train) and not recipe.authors_code:
         classifier = StyleClassifier.fit(rows, c=c, extra=extra)
     return classifier, logits
 
@@ -124,9 +125,5 @@ def fit_baseline(recipe: Recipe, job: Job) -> Fitted:
     classifier, logits = _fit_style(recipe, splits, language)
     if language:
         language.style = classifier
-    return Fitted(
-        language or classifier,
-        recipe,
-        logits,
-        details | {"c": classifier.c, "trained_rows": len(splits.given_for_training)},
-    )
+    trained = splits.train if recipe.authors_code else splits.given_for_training
+    return Fitted(language or classifier, recipe, logits, details | {"c": classifier.c, "trained_rows": len(trained)})

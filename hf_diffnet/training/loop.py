@@ -94,7 +94,7 @@ logger = logging.getLogger(__name__)
 TPU_REPORT_STEPS = 20
 # These may change on --resume: they move no weight, or the identity holds a hash of what they name.
 _FREE_KEYS = {"name", "checkpoint_steps", "keep_checkpoints", "gradient_checkpointing", "calibrate", "c_values"}
-_FREE_KEYS |= {"encoder", "vectors", "corpus", "teacher", "encoder_revision", "adapter_only"}
+_FREE_KEYS |= {"encoder", "vectors", "corpus", "teacher", "encoder_revision", "adapter_only", "keep_last_epoch"}
 
 
 class Validation(NamedTuple):
@@ -255,7 +255,9 @@ class Loop:
                 loss, accuracy, logits = self.task.validate()
             self._check_finite(loss)
             record |= {"validation_loss": loss} | ({} if accuracy is None else {"validation_accuracy": accuracy})
-            improved = all(_rank(record) > _rank(earlier) for earlier in progress.history)
+            improved = self.recipe.keep_last_epoch or all(
+                _rank(record) > _rank(earlier) for earlier in progress.history
+            )
         if improved:
             progress.best_epoch, progress.best_logits = epoch, logits
             needed_later = self.task.validate and not progress.finished

@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -28,6 +29,38 @@ def test_features_are_length_character_grams_and_masked_word_grams():
     characters = ["Al f", "l fe", " fed", "fed ", "ed ."]
     expected = {"length": 3, **{f"pattern:{p}": 1 for p in patterns}, **{f"characters:{c}": 1 for c in characters}}
     assert style_features("Al fed.") == expected
+
+
+def test_the_authors_features_run_over_the_start_token_and_split_at_every_word_boundary():
+    features = style_features("Al can't.", True)
+    characters = {name.removeprefix("characters:") for name in features if name.startswith("characters:")}
+    assert characters == {"START Al can ' t ."[at : at + 4] for at in range(15)}
+    assert features["length"] == 5
+
+
+def test_the_authors_c_is_the_best_on_single_endings_under_a_stock_regression():
+    train, held_out = (plant(random_rows(60, seed=seed, endings=3), "zest", every=2) for seed in (0, 1))
+    counted = [style_features(ending, True) for one in train for ending in one["endings"]]
+    names = [name for name, total in sum(counted, Counter()).items() if total >= 5]
+    tops = [max(features[name] for features in counted) for name in names]
+
+    def endings(rows):
+        values = [[style_features(e, True)[name] for name in names] for one in rows for e in one["endings"]]
+        return np.array(values) / tops, [at == one["label"] for one in rows for at in range(3)]
+
+    alone = {c: LogisticRegression(C=c).fit(*endings(train)).score(*endings(held_out)) for c in (0.001, 0.1, 30)}
+    assert len(set(alone.values())) == 3
+    for pair in combinations(alone, 2):
+        assert choose_c(train, held_out, pair, authors_code=True) == max(pair, key=alone.get)
+
+
+def test_the_authors_leave_extra_features_unscaled():
+    train = random_rows(60)
+    small, large = (
+        StyleClassifier.fit(train, c=0.01, extra=log_probabilities(train, unit), authors_code=True).extra_weights[0]
+        for unit in (0.001, 0.01)
+    )
+    assert large / small == pytest.approx(10, rel=0.1)
 
 
 def test_scores_equal_a_stock_regression_on_common_features_scaled_by_their_maximum():
@@ -78,10 +111,11 @@ def test_missing_or_misshapen_extra_features_are_refused(extra):
         classifier.logits(train[:1], extra)
 
 
-def test_a_saved_classifier_scores_the_same(tmp_path):
+@pytest.mark.parametrize("authors_code", [False, True])
+def test_a_saved_classifier_scores_the_same(tmp_path, authors_code):
     rows = plant(random_rows(20), "zèst")
     extra = log_probabilities(rows)
-    classifier = StyleClassifier.fit(rows, c=0.02, extra=extra)
+    classifier = StyleClassifier.fit(rows, c=0.02, extra=extra, authors_code=authors_code)
     classifier.save(tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["style.json", "style.safetensors"]
     assert np.array_equal(StyleClassifier.load(tmp_path).logits(rows, extra), classifier.logits(rows, extra))

@@ -4,7 +4,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from tiny_models import TEST, TRAIN, write_official
+from tiny_models import TEST, TRAIN, need_tagger, write_official
 
 from hf_diffnet import DiffNetError, evaluate_model, train
 from hf_diffnet.data.overlap import folds
@@ -202,6 +202,18 @@ def test_pmi_reuses_the_lstm_of_lm(reproduce, tmp_path):
     (scores,) = (tmp_path / "out/models/v1.0/pmi").rglob("scores.json")
     assert "history" not in json.loads(scores.read_text())
     assert "corpus: sample:train, 120 stories" in scores.with_name("README.md").read_text()
+
+
+@pytest.mark.slow
+def test_the_seeds_of_style_lm_are_splits_that_share_one_lstm(reproduce, tmp_path):
+    need_tagger()
+    reproduce("uw", "--rows", "style-lm", "--seeds", 2, small=["corpus=sample:train"])
+    models = tmp_path / "out/models/v1.0"
+    (lstm,) = models.glob("lm/*/language_model.safetensors")
+    scores = [json.loads(path.read_text()) for path in sorted(models.glob("style-lm/*/scores.json"))]
+    assert [one["recipe"]["split_seed"] for one in scores] == [0, 1]
+    assert {one["data"]["train"]["rows"] - one["trained_rows"] for one in scores} == {4}
+    assert {path.read_bytes() for path in models.glob(f"style-lm/*/{lstm.name}")} == {lstm.read_bytes()}
 
 
 def test_a_search_gives_each_epochs_held_out_accuracy(tiny, tmp_path):

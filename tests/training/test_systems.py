@@ -125,6 +125,12 @@ def test_the_lstms_scores_follow_the_chain_rule(tiny):
     assert model.features(load_examples(ROWS))[1][1, 0] == pytest.approx(sum(steps), abs=1e-4)
 
 
+@pytest.mark.parametrize(("authors_code", "words"), [(True, 2), (False, 3)])
+def test_a_saved_lstm_splits_words_as_it_did_in_training(tiny, tmp_path, authors_code, words):
+    train(tiny.recipe("lm", authors_code=authors_code), train=TRAIN[:20], output_dir=tmp_path)
+    assert len(load_language_model(tmp_path).token_ids("He didn't")) == words
+
+
 def test_an_encoder_is_refused_as_a_language_model(tiny):
     with pytest.raises(DiffNetError, match="not a causal"):
         load_language_model(tiny.encoder())

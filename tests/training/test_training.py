@@ -68,6 +68,15 @@ def test_the_best_epoch_is_kept_and_training_stops_early(tiny, tmp_path, monkeyp
     assert same_weights(tmp_path / "long", tmp_path / "two")
 
 
+@pytest.mark.slow
+def test_the_bilstm_keeps_its_last_epoch_whatever_the_held_out_rows_say(tiny, tmp_path, monkeypatch):
+    recipe, accuracies = tiny.recipe("bilstm", epochs=3), iter([0.9, 0.6, 0.5])
+    monkeypatch.setattr(fit_diffnet, "Validation", lambda loss, _, logits: Validation(loss, next(accuracies), logits))
+    assert train(recipe, train=TRAIN[:32], validation=TEST, output_dir=tmp_path / "watched")["best_epoch"] == 3
+    train(recipe, train=TRAIN[:32], output_dir=tmp_path / "blind", validation_fraction=0)
+    assert same_weights(tmp_path / "watched", tmp_path / "blind")
+
+
 def test_the_folder_holds_the_scores_that_the_saved_model_gives_and_no_story(tiny):
     folder = tiny.trained()
     scores = json.loads((folder / "scores.json").read_text())
