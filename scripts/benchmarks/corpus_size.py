@@ -1,6 +1,6 @@
 """What `style-lm` reaches when its LSTM learns from only part of ROCStories.
 
-    python scripts/benchmarks/corpus_size.py 1000 4000 --output-dir results/corpus-size
+    python scripts/benchmarks/corpus_size.py 3000 --output-dir results/corpus-size
 
 Each size is a seeded sample. As in `reproduce`, one LSTM serves ten splits of v1.0 val, and each is scored on test.
 """

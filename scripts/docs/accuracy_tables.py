@@ -3,17 +3,64 @@
 from functools import partial
 from statistics import mean
 
+import numpy as np
 from result_files import RESULTS, difference_of_runs, interval, minutes, over_seeds, read, records, table
 
-from hf_diffnet.reproduction.records import RunRecord
-from hf_diffnet.reproduction.summary import summarise_table, to_markdown
+from hf_diffnet.reproduction.records import RunRecord, earned, right_probabilities
+from hf_diffnet.reproduction.summary import describe_difference, summarise_table, to_markdown
 from hf_diffnet.reproduction.tables import TABLES
+from hf_diffnet.statistics import compare, correct_together
 
 LANGUAGES = {"es": "Spanish", "eu": "Basque", "zh": "Chinese"}
+HEADS = {"plain": "Plain", "paper": "Diff-Net", "sharp": "Diff-Net, sharp attention"}
+GAPS = {
+    "style": "Theirs is one split, though above all our ten. The tagger differs",
+    "style-lm": "The style features' gap, and a third of the corpus",
+    "bilstm": "The cause is unknown",
+    "bilstm-ensemble": "Its members' gap",
+    "bilstm-bert": "The same size as the BiLSTM's",
+    "bert-large-plain": "One run on 90% of val, with no search",
+    "bert-large": "One run on 90% of val, with no search",
+}
 
 
 def published(name: str) -> str:
     return to_markdown(summarise_table(name, list(TABLES[name]), partial(records, name)))
+
+
+def gaps() -> str:
+    caption, blank, header, rule, *rows = published("overall").splitlines()
+    rows = [f"{row} {GAPS[name]} |" for row, name in zip(rows, TABLES["overall"], strict=True)]
+    return "\n".join([caption, blank, f"{header} What is known of the gap |", f"{rule} --- |", *rows])
+
+
+def corpus_size() -> str:
+    def accuracies(name: str) -> list[float]:
+        return [run["test"]["accuracy"] for run in records("uw", name)]
+
+    points = sorted(map(read, (RESULTS / "corpus-size").glob("*.json")), key=lambda point: point["stories"])
+    whole = records("uw", "lm")[0]["corpus"]["stories"]
+    points.append({"stories": whole, "pmi": accuracies("pmi")[0], "style-lm": accuracies("style-lm")})
+    lines = [[f"{p['stories']:,}", f"{100 * p['pmi']:.1f}", over_seeds(p["style-lm"])] for p in points]
+    return table(["Stories in the corpus", "`pmi`", "`style-lm`"], [[0, "", over_seeds(accuracies("style"))], *lines])
+
+
+def heads() -> str:
+    runs = {name: [read(path) for path in sorted((RESULTS / "heads").glob(f"{name}-*.json"))] for name in HEADS}
+    apart = np.array(runs["plain"][0]["words_apart"].split(), dtype=int)
+    lines: list[list[object]] = []
+    comparisons = {}
+    for rows, chosen in {"All": apart >= 0, "One or two words apart": apart <= 2}.items():
+        credit = {name: np.array([earned(right_probabilities(run))[chosen] for run in runs[name]]) for name in HEADS}
+        for name, title in HEADS.items():
+            if name != "plain":
+                comparisons[len(lines)] = compare(credit[name], credit["plain"])
+            lines.append(
+                [f"{rows} ({chosen.sum():,})", title, over_seeds(credit[name].mean(1)), len(runs[name]), "", ""]
+            )
+    for at, found in zip(comparisons, correct_together(list(comparisons.values())), strict=True):
+        lines[at][-2:] = describe_difference(found), found["verdict"]
+    return table(["Rows", "Head", "Accuracy, %", "Seeds", "Against plain (95%)", "Verdict"], lines)
 
 
 def recipes(*names: str) -> str:
@@ -82,4 +129,4 @@ def languages(name: str) -> str:
     return table(["Language", "Stories", "Accuracy, % (95% interval)"], lines)
 
 
-BLOCKS = (published, recipes, costs, in_bf16, search, few_labels, languages)
+BLOCKS = (published, gaps, corpus_size, heads, recipes, costs, in_bf16, search, few_labels, languages)

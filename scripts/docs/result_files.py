@@ -31,7 +31,8 @@ def records(paper_table: str, name: str, probe: str = FULL, **changes: Any) -> l
     if probe != FULL:
         identity["probe_stories"] = PROBE_STORIES.get(name)
     place = run_of(paper_table, name, 0, probe).place
-    return matching(RESULTS / "runs" / place, {k: v for k, v in identity.items() if k not in ("seed", "vectors")})
+    free = ("seed", "vectors", *["split_seed"] * ROWS[name].over_splits)
+    return matching(RESULTS / "runs" / place, {k: v for k, v in identity.items() if k not in free})
 
 
 def minutes(name: str, key: str = "seconds", **changes: Any) -> float | None:
