@@ -15,7 +15,7 @@ LANGUAGES = {"es": "Spanish", "eu": "Basque", "zh": "Chinese"}
 HEADS = {"plain": "Plain", "paper": "Diff-Net", "sharp": "Diff-Net, sharp attention"}
 GAPS = {
     "style": "Theirs is one split, though above all our ten. The tagger differs",
-    "style-lm": "The style features' gap, and a third of the corpus",
+    "style-lm": "The style features' gap. The smaller corpus seems to cost little",
     "bilstm": "The cause is unknown",
     "bilstm-ensemble": "Its members' gap",
     "bilstm-bert": "The same size as the BiLSTM's",
