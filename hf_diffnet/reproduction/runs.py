@@ -127,9 +127,10 @@ class Runner:
 
         recipe = recipe_of(run.row, run.seed, self.changes)
         if run.row.language_model_of:
-            if not (self._model_folder(run.source) / MANIFEST).is_file():
+            source = self._model_folder(run.source)
+            if not (source / MANIFEST).is_file():
                 self._train(run.source, data)
-            recipe = load_recipe(recipe, language_model=self._model_folder(run.source))
+            recipe = load_recipe(recipe, language_model=source)
         folder = self._model_folder(run) / part
         perturb = None if run.probe == FULL else lambda rows: probe_examples(rows)[run.probe] if rows else rows
         scores = train(recipe, train=data, output_dir=folder, resume=True, options=self.options, perturb=perturb)

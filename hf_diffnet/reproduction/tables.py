@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..recipes.keys import StyleRecipe
+
 # The authors had no such model, so these rows keep our own reading, which scales its values.
 GPT2 = {"language_model": "openai-community/gpt2", "authors_code": False}
 PLAIN = {"head": "linear"}
 PAIRED = {"layout": "story-ending"}
 # The paper trains on all of val. With no rows held out, the last epoch is kept whatever the second key says.
 ALL_ROWS = {"validation_fraction": 0, "keep_last_epoch": False}
-OUR_C_VALUES = {"c_values": [0.01, 0.001, 0.005, 0.02, 0.05]}
+OUR_C_VALUES = {"c_values": StyleRecipe(system="style").c_values}
 
 
 @dataclass(frozen=True)

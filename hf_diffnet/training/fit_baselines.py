@@ -98,8 +98,8 @@ def _language_system(recipe: LanguageModelRecipe, job: Job) -> tuple[LanguageMod
 
 def _fit_style(
     recipe: StyleRecipe, splits: Splits, language: LanguageModelSystem | None
-) -> tuple[StyleClassifier, Any]:
-    """Choose C on the held-out rows, and give their logits. Unlike the authors' classifier, ours then learns them."""
+) -> tuple[StyleClassifier, Any, int]:
+    """The classifier, the logits of the held-out rows, which choose its C, and the number of rows that it learnt."""
     rows = splits.train + splits.validation
     extra = language.features(rows) if language else None
     warn_of_cuts(cuts_in(extra or ()), len(rows))
@@ -109,9 +109,10 @@ def _fit_style(
         c = choose_c(splits.train, splits.validation, recipe.c_values, kept, held, recipe.authors_code)
     classifier = StyleClassifier.fit(splits.train, c=c, extra=kept, authors_code=recipe.authors_code)
     logits = [row.tolist() for row in classifier.logits(splits.validation, held)]
-    if len(splits.given_for_training) > len(splits.train) and not recipe.authors_code:
+    learnt = len(splits.train if recipe.authors_code else splits.given_for_training)
+    if learnt > len(splits.train):
         classifier = StyleClassifier.fit(rows, c=c, extra=extra)
-    return classifier, logits
+    return classifier, logits, learnt
 
 
 def fit_baseline(recipe: Recipe, job: Job) -> Fitted:
@@ -122,8 +123,7 @@ def fit_baseline(recipe: Recipe, job: Job) -> Fitted:
     if not isinstance(recipe, StyleRecipe):
         assert language is not None
         return Fitted(language, recipe, job.logits(language, splits.validation), details)
-    classifier, logits = _fit_style(recipe, splits, language)
+    classifier, logits, learnt = _fit_style(recipe, splits, language)
     if language:
         language.style = classifier
-    trained = splits.train if recipe.authors_code else splits.given_for_training
-    return Fitted(language or classifier, recipe, logits, details | {"c": classifier.c, "trained_rows": len(trained)})
+    return Fitted(language or classifier, recipe, logits, details | {"c": classifier.c, "trained_rows": learnt})

@@ -92,7 +92,7 @@ logger = logging.getLogger(__name__)
 
 # Reading the loss makes a TPU wait, so there it is read only this often, between steps.
 TPU_REPORT_STEPS = 20
-# These may change on --resume: they move no weight, or the identity holds a hash of what they name.
+# These may change on --resume: they change no training step, or the identity holds a hash of what they name.
 _FREE_KEYS = {"name", "checkpoint_steps", "keep_checkpoints", "gradient_checkpointing", "calibrate", "c_values"}
 _FREE_KEYS |= {"encoder", "vectors", "corpus", "teacher", "encoder_revision", "adapter_only", "keep_last_epoch"}
 

@@ -6,7 +6,6 @@ Each size is a seeded sample. As in `reproduce`, one LSTM serves ten splits of v
 """
 
 import argparse
-import json
 import sys
 import tempfile
 from pathlib import Path
@@ -16,13 +15,14 @@ from typing import Any
 from hf_diffnet import train
 from hf_diffnet.cli.main import run_guarded
 from hf_diffnet.data.sources import load_corpus
+from hf_diffnet.data.writing import write_rows
 from hf_diffnet.environment import describe_environment
-from hf_diffnet.files import write_json, write_text
+from hf_diffnet.files import write_json
 
 
 def measure(size: int, splits: int, folder: Path) -> dict[str, object]:
     stories = Random(0).sample(load_corpus("rocstories:train"), size)
-    write_text(folder / "corpus.jsonl", "".join(json.dumps(story) + "\n" for story in stories))
+    write_rows(folder / "corpus.jsonl", stories)
     data: dict[str, Any] = {"train": "v1.0:val", "test": "v1.0:test"}
     pmi = train("pmi", **data, output_dir=folder / "pmi", corpus=folder / "corpus.jsonl")
     runs = [
