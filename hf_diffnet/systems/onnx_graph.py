@@ -1,9 +1,9 @@
 """Writing a Diff-Net as an ONNX graph, which is kept only if it scores as the original does."""
 
-import logging
 import tempfile
 import warnings
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from ..errors import ModelError
 from ..files import write_json
 from ..hub.folder import write_trained_on
 from .diffnet import DiffNetSystem
+from .onnx_int8 import evened_out, quantise
 from .onnx_model import FIT, GRAPH, ExportedSystem, onnx_runtime
 
 OPSET = 18
@@ -55,28 +56,6 @@ def _save(source: Path, target: Path) -> None:
     onnx.save(graph, target, save_as_external_data=True, location=f"{target.name}.data", size_threshold=MAPPED_BYTES)
 
 
-def _quantise(source: Path, target: Path) -> None:
-    import onnx
-    from onnxruntime.quantization import QuantType, quantize_dynamic
-
-    # The head is small, and its differences between endings are what the quantiser's noise would drown.
-    head = [node.name for node in onnx.load(source).graph.node if "/head/" in node.name]
-    logging.disable(logging.WARNING)  # it advises a preprocessing step that fails on free shapes
-    try:
-        # Without VNNI, a processor's sums of 8-bit products overflow unless the weights keep to 7 bits.
-        quantize_dynamic(
-            source,
-            target,
-            ["MatMul"],
-            per_channel=True,
-            reduce_range=True,
-            weight_type=QuantType.QInt8,
-            nodes_to_exclude=head,
-        )
-    finally:
-        logging.disable(logging.NOTSET)
-
-
 def write_graph(
     model: nn.Module, batch: Mapping[str, Tensor], shapes: Mapping[str, str], path: Path, int8: bool
 ) -> None:
@@ -107,7 +86,7 @@ def write_graph(
         )
         _fold_constants(traced, folded)
         if int8:
-            _quantise(folded, quantised)
+            quantise(folded, quantised)
         _save(quantised if int8 else folded, path)
 
 
@@ -153,7 +132,9 @@ def write_export(system: DiffNetSystem, folder: Path, int8: bool, quick: bool = 
     `quick` checks a seventh of the rows, which is enough where they must match exactly.
     """
     batch = system.processor(["One.", "Two, three."], [["A b.", "C."], ["D.", "E f g.", "H."]], return_tensors="pt")
-    write_graph(system.model, batch, system.model.encoder.expected_shapes(batch), folder / GRAPH, int8)
+    encoder = system.model.encoder
+    with evened_out(encoder, lambda: system.logits(load_examples("sample:train")[:4])) if int8 else nullcontext():
+        write_graph(system.model, batch, encoder.expected_shapes(batch), folder / GRAPH, int8)
     system.processor.save_pretrained(folder)
     if system.fit_line:
         write_json(folder / FIT, {"fit_line": system.fit_line})

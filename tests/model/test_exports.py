@@ -3,6 +3,8 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +17,9 @@ from tiny_models import FAMILIES, ROWS, TEST, TRAIN
 from hf_diffnet import DiffNetError, DiffNetProcessor, export_model, load_model, train
 from hf_diffnet.systems import onnx_graph
 from hf_diffnet.systems.diffnet import DiffNetSystem
-from hf_diffnet.systems.onnx_model import ExportedSystem, SavedRowMaker
+from hf_diffnet.systems.onnx_graph import write_graph
+from hf_diffnet.systems.onnx_int8 import evened_out
+from hf_diffnet.systems.onnx_model import ExportedSystem, SavedRowMaker, open_session
 
 STORY = ["--story", "He ran.", "--ending", "He won.", "--ending", "He sat."]
 
@@ -44,6 +48,26 @@ def test_int8_is_close_and_an_export_that_is_not_is_discarded(tiny, tmp_path, mo
     with pytest.raises(DiffNetError, match="Nothing was written"):
         export_model(tiny.trained(), tmp_path / "bad", int8=True)
     assert not list((tmp_path / "bad").rglob("*.onnx"))
+
+
+def test_int8_keeps_ordinary_tokens_beside_a_huge_one(tmp_path):
+    class Encoder(torch.nn.Linear):
+        def __call__(self, states):
+            return SimpleNamespace(logits=super().__call__(states))
+
+    torch.manual_seed(0)
+    encoder, states = Encoder(64, 64), torch.randn(2, 9, 64)
+    states[:, 0] *= 1000
+    right = encoder(states).logits.detach()
+
+    def error(context):
+        with context:
+            write_graph(encoder, {"states": states}, {"states": "rows, tokens"}, tmp_path / "graph", int8=True)
+        (found,) = open_session(tmp_path / "graph").run(None, {"states": states.numpy()})
+        return (torch.tensor(found) - right)[:, 1:].abs().mean()
+
+    assert error(evened_out(encoder, lambda: encoder(states))) < 0.02 and error(nullcontext()) > 0.2
+    assert torch.equal(encoder(states).logits, right)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
