@@ -1,12 +1,13 @@
-"""Faster float32 matrix products for scoring on AMD processors with AVX-512.
+"""Faster float32 matrix products for scoring, on processors where PyTorch's usual library is slow.
 
-PyTorch gives a linear layer to MKL, which runs no faster there than AVX2 allows. It gives a convolution to oneDNN,
-which uses the full width. A 1×1 convolution is the same product.
+PyTorch gives a linear layer to MKL, which leaves half of an AMD processor's AVX-512 unused. It gives a convolution to
+oneDNN, which uses the full width. A 1×1 convolution is the same product.
 """
 
+import timeit
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -18,17 +19,8 @@ from .tensors_diffnet import can_read_values
 
 # oneDNN builds a kernel for each new shape, which costs more than it saves on a story or two.
 MIN_TOKENS = 256
-
-
-def _is_amd_with_avx512() -> bool:
-    try:
-        with Path("/proc/cpuinfo").open(encoding="utf-8") as file:
-            return "AuthenticAMD" in file.read(200) and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    except OSError:
-        return False
-
-
-MKL_IS_SLOW = _is_amd_with_avx512()
+# Below this gain MKL is kept, so that noise in the timing doesn't decide.
+MIN_GAIN = 1.3
 
 
 def _is_plain(tensor: Any) -> bool:
@@ -45,6 +37,15 @@ def _linear(states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return products.permute(0, 2, 3, 1).reshape(*states.shape[:-1], -1)
 
 
+@cache
+def onednn_is_faster() -> bool:
+    """Timed once, in a few hundredths of a second. The two take turns, and each one's best time counts."""
+    states, weight = (torch.ones(rows, 384, dtype=torch.float32, device="cpu") for rows in (2 * MIN_TOKENS, 768))
+    ways = [partial(product, states, weight, None) for product in (functional.linear, _linear)]
+    usual, convolved = map(min, zip(*([timeit.timeit(way, number=1) for way in ways] for _ in range(8)), strict=True))
+    return usual > MIN_GAIN * convolved
+
+
 class _LinearAsConvolution(TorchFunctionMode):
     """It holds in one thread, inside its `with`. The layers stay stock, with their hooks and adapters."""
 
@@ -55,6 +56,5 @@ class _LinearAsConvolution(TorchFunctionMode):
 def faster_products(inputs: Tensor) -> AbstractContextManager[Any]:
     """The context in which to run a transformer on `inputs`. Training keeps MKL, so that a seed keeps its result."""
     scoring = can_read_values(inputs) and inputs.device.type == "cpu" and not torch.is_grad_enabled()
-    if MKL_IS_SLOW and scoring and torch.backends.mkldnn.enabled and not torch.is_autocast_enabled("cpu"):
-        return _LinearAsConvolution()
-    return nullcontext()
+    suits = scoring and torch.backends.mkldnn.enabled and not torch.is_autocast_enabled("cpu")
+    return _LinearAsConvolution() if suits and inputs.numel() >= MIN_TOKENS and onednn_is_faster() else nullcontext()

@@ -13,9 +13,9 @@ STORIES, ENDINGS = ([row[key] for row in TRAIN[:12]] for key in ("story", "endin
 
 @pytest.fixture
 def convolved(monkeypatch):
-    """On any processor, take the path of an AMD one, and list the tokens of each convolution."""
+    """On any processor, take oneDNN's path, and list the tokens of each convolution."""
     sizes, stock = [], functional.conv2d
-    monkeypatch.setattr(products_diffnet, "MKL_IS_SLOW", True)
+    monkeypatch.setattr(products_diffnet, "onednn_is_faster", lambda: True)
     monkeypatch.setattr(functional, "conv2d", lambda x, *rest: sizes.append(x.shape[2]) or stock(x, *rest))
     return sizes
 
@@ -45,11 +45,20 @@ def test_onednn_gives_the_stock_product_at_a_real_encoders_size(convolved):
 def test_anything_but_float32_scoring_keeps_the_stock_product(tiny, convolved, monkeypatch, case):
     model = DiffNetForStoryCloze.from_encoder(tiny.encoder())
     model.to(torch.bfloat16 if case == "bf16 weights" else torch.float32)
-    monkeypatch.setattr(products_diffnet, "MKL_IS_SLOW", case != "another processor")
+    monkeypatch.setattr(products_diffnet, "onednn_is_faster", lambda: case != "another processor")
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", case != "oneDNN off")
     with torch.set_grad_enabled(case == "gradients"), torch.autocast("cpu") if case == "autocast" else nullcontext():
         model(**model.processor(STORIES, ENDINGS, return_tensors="pt"))
     assert not convolved
+
+
+@pytest.mark.parametrize(("seconds", "chosen"), [(0.5, True), (0.9, False), (2.0, False)])
+def test_onednn_is_chosen_only_where_it_is_clearly_faster(monkeypatch, seconds, chosen):
+    stalls = iter([9.0] * 3 + [0.0] * 99)  # a busy machine's first rounds
+    monkeypatch.setattr(
+        "timeit.timeit", lambda way, number: next(stalls) + (1.0 if way.func is functional.linear else seconds)
+    )
+    assert products_diffnet.onednn_is_faster.__wrapped__() is chosen
 
 
 def test_debertas_batches_come_in_few_sizes_so_that_onednns_kernels_dont_pile_up(tiny, convolved):
