@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import logging
 import os
 import signal
@@ -91,10 +92,18 @@ def run_guarded(action: Callable[[], None]) -> int:
     return 0
 
 
+def tune_process() -> None:
+    """Settings that a library mustn't choose for its caller. torch reads the variables once, so this comes first."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))
+    if os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # large tensors then cost far fewer page faults
+    gc.set_threshold(100_000)  # at Python's 700, the collector walks through all that is imported again and again
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))  # it is read once, as torch is imported
+    tune_process()
     arguments = build_parser(words[0] if words else None).parse_args(words)
     with outliving_readers() if arguments.command in _WRITERS else nullcontext():
         return run_guarded(lambda: arguments.run(arguments))

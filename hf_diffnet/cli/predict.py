@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from typing import Any
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from ..data.examples import Example
 from ..data.problems import quote

@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
 from ..errors import DiffNetError, ModelError
@@ -73,6 +72,8 @@ def _move_in(folder: Path) -> None:
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
     """Keep other runs out of a folder. The system lifts the lock if this process dies."""
+    from filelock import FileLock, Timeout  # it is slow to import, and an answer needs no lock
+
     if folder.exists() and not folder.is_dir():
         raise DiffNetError(f"{folder} is a file. Name a folder to write to.")
     folder.mkdir(parents=True, exist_ok=True)

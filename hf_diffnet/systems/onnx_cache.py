@@ -9,8 +9,6 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock
-
 from ..errors import ModelError
 from ..files import cache_folder, write_json
 from ..hub.folder import ADAPTER, claim, new_model, read_json
@@ -61,6 +59,8 @@ class CachedExport:
         return None
 
     def make(self, original: Callable[[], "DiffNetSystem"], name: object) -> ExportedSystem:
+        from filelock import FileLock
+
         from .onnx_graph import write_export
 
         try:

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ from .base import batch_tokens, in_batches
 from .encoded import EncodedSystem, row_shape
 
 GRAPH, FIT = "model.onnx", "fit.json"
+# Seconds for the session to get into C++, where it runs beside the tokenizer. That one holds Python's lock throughout.
+HEAD_START = 0.05
 
 
 def onnx_runtime() -> Any:
@@ -86,6 +88,7 @@ class ExportedSystem(EncodedSystem):
         onnx_runtime()
         with ThreadPoolExecutor(1) as pool:  # each takes a few tenths of a second
             session = pool.submit(open_session, folder / GRAPH)
+            wait([session], HEAD_START)
             self.folder, self.row_maker, self.session = folder, SavedRowMaker(folder), session.result()
         self.fit_line = read_json(folder / FIT)["fit_line"] if self.row_maker.independent else None
 
