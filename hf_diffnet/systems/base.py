@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, TypedDict, TypeVar
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm  # tqdm.auto imports asyncio, which an export's first answer would wait for
 
 from ..data.examples import Example
 from ..data.sources import Data, one_or_more, stream_rows
@@ -39,6 +39,7 @@ def in_batches(
     shape: Callable[[Item], tuple[int, int]],
     run: Callable[[list[Item]], Iterable[Any]],
     tokens: int,
+    mapper: Callable[..., Iterator[Iterable[Any]]] = map,
 ) -> list[Any]:
     """`run`'s result for each row, in the rows' order. `shape` gives a row's number of sequences and their length."""
     shapes = [shape(row) for row in rows]
@@ -50,8 +51,10 @@ def in_batches(
         else:
             batches.append([index])
     results: list[Any] = [None] * len(rows)
-    for batch in tqdm(batches, desc="Batches", leave=False, delay=20, mininterval=1):  # shown for a slow model only
-        for index, result in zip(batch, run([rows[index] for index in batch]), strict=True):
+    found = mapper(run, [[rows[index] for index in batch] for batch in batches])
+    shown = tqdm(found, "Batches", len(batches), leave=False, delay=20, mininterval=1)  # for a slow model only
+    for batch, outputs in zip(batches, shown, strict=True):
+        for index, result in zip(batch, outputs, strict=True):
             results[index] = result
     return results
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..recipes.keys import LoopRecipe
 from .checkpoints import Progress, Tensors, list_checkpoints, load_checkpoint, save_checkpoint
 from .devices import Autocast
+from .halves import backward_in_halves, can_halve
 
 # Rows are sorted by length within pools of this many batches: little padding, yet new batches in every epoch.
 POOL_BATCHES = 20
@@ -132,6 +134,7 @@ class Loop:
         self.accelerator, self.model, self.task, self.recipe = accelerator, model, task, recipe
         self.checkpoints, self.stage = checkpoints, stage
         self.on_tpu = accelerator.device.type == "xla"
+        self.in_halves = accelerator.num_processes == 1 and can_halve(model, accelerator.device)
         model.to(accelerator.device)
         self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         self.cast = Autocast(model, precision, accelerator.device)
@@ -202,6 +205,15 @@ class Loop:
                     self._end_epoch(epoch + 1, number)
                 self._save()
 
+    def _loss(self, batch: list[int], rows: list[int]) -> Tensor:
+        """These rows' share of the batch's loss."""
+        device = self.accelerator.device
+        # Every process must run every pass, and a TPU wants full ones. The rows that fill them count for nothing.
+        inputs = self.task.collate(rows + batch[:1] * ((self.recipe.batch_size if self.on_tpu else 1) - len(rows)))
+        inputs["labels"][len(rows) :] = IGNORED_LABEL
+        share = torch.tensor(len(rows) * self.accelerator.num_processes / len(batch)).to(device)
+        return self.wrapped(**{name: value.to(device) for name, value in inputs.items()}) * share
+
     def _step(self, batch: list[int]) -> None:
         accelerator, recipe, step = self.accelerator, self.recipe, self.progress.step
         seed = step_seed(recipe.seed, step, accelerator.process_index)
@@ -212,14 +224,11 @@ class Loop:
             torch_xla.manual_seed(seed)
         passes = own_passes(batch, recipe, accelerator.process_index, accelerator.num_processes)
         for rows in passes:
-            # Every process must run every pass, and a TPU wants full ones. The rows that fill them count for nothing.
-            filled = rows + batch[:1] * ((recipe.batch_size if self.on_tpu else 1) - len(rows))
-            inputs = self.task.collate(filled)
-            inputs["labels"][len(rows) :] = IGNORED_LABEL
-            share = torch.tensor(len(rows) * accelerator.num_processes / len(batch)).to(accelerator.device)
-            with nullcontext() if rows is passes[-1] else accelerator.no_sync(self.wrapped):
-                loss = self.wrapped(**{name: value.to(accelerator.device) for name, value in inputs.items()}) * share
-                accelerator.backward(self.scaler.scale(loss))
+            if self.in_halves and len(rows) > 1:
+                loss = backward_in_halves(partial(self._loss, batch), rows, self.weights.values())
+            else:
+                with nullcontext() if rows is passes[-1] else accelerator.no_sync(self.wrapped):
+                    accelerator.backward(self.scaler.scale(loss := self._loss(batch, rows)))
             self.unread_loss += loss.detach()
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * rate_factor(recipe, step, self.epoch_steps, self.total)

@@ -7,6 +7,7 @@ grouped by length. They take turns, each in a fresh process. Run it on an idle m
 """
 
 import argparse
+import os
 import statistics
 import sys
 import tempfile
@@ -14,12 +15,13 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import stock_peer
 import torch
 
 from hf_diffnet import load_examples, load_recipe
-from hf_diffnet.cli.main import run_guarded
+from hf_diffnet.cli.main import run_guarded, tune_process
 from hf_diffnet.data.examples import Example
 from hf_diffnet.data.overlap import hold_out
 from hf_diffnet.environment import describe_environment, peak_memory_gb
@@ -58,7 +60,9 @@ def benchmark(arguments: argparse.Namespace) -> dict[str, Any]:
     runs: dict[str, list[dict[str, Any]]] = {side: [] for side in ["peer", "ours"] + [UNFROZEN] * arguments.unfrozen}
     for _ in range(arguments.rounds):
         for side, finished in runs.items():
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            with patch.dict(os.environ), ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                if side == "ours":
+                    tune_process()  # as the command does; the new process inherits the variables
                 finished.append(pool.submit(train_once, side, recipe, rows).result())
     sides = {side: summary(finished) for side, finished in runs.items()}
     for figures in sides.values():
