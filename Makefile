@@ -3,6 +3,8 @@ BIN := .venv/bin
 DEMO := out/demo
 FAST ?= out/fast
 OLD_TRANSFORMERS ?= 5.3.0
+# Without these, pip searches for a set that fits together for longer than the benchmark takes.
+PEER_PINS := transformers==4.57.6 optimum==2.1.0 optimum-intel==1.27.0 optimum-onnx==0.1.0
 
 .PHONY: install demo test test-quick lint docs api-docs check-harness check-install check-old-transformers check-speed check-xla
 
@@ -51,7 +53,7 @@ check-harness: install
 # Times scoring against sentence-transformers, which gets an environment of its own. FAST is a model of that recipe.
 check-speed: install
 	test -x .venv-peer/bin/pip || $(PYTHON) -m venv .venv-peer
-	.venv-peer/bin/pip install torch==2.13.0 "sentence-transformers[onnx,openvino]==5.7.0"
+	.venv-peer/bin/pip install torch==2.13.0 "sentence-transformers[onnx,openvino]==5.7.0" $(PEER_PINS)
 	$(BIN)/python scripts/benchmarks/scoring.py .venv-peer/bin/python $(FAST) --stories 96 --output results/speed/score-fast.json
 
 # Installs a wheel, a source archive and a git URL of the last commit, each into a fresh environment, and uses them.
