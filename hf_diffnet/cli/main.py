@@ -2,7 +2,6 @@
 
 import argparse
 import errno
-import gc
 import logging
 import os
 import signal
@@ -16,6 +15,7 @@ from importlib import import_module
 
 from .. import __version__
 from ..errors import DiffNetError
+from .process import tune_process
 from .streams import outliving_readers
 
 COMMANDS = {
@@ -33,8 +33,6 @@ COMMANDS = {
 }
 # Their work is what they write, and goes on if the reader of their messages leaves.
 _WRITERS = ("train", "export", "push", "reproduce")
-# How often a waiting thread of torch's looks for work before it sleeps. OpenMP's own 300,000 starve a busy machine.
-SPINS = 5000
 
 
 def build_parser(command: str | None = None) -> argparse.ArgumentParser:
@@ -92,18 +90,9 @@ def run_guarded(action: Callable[[], None]) -> int:
     return 0
 
 
-def tune_process() -> None:
-    """Settings that a library mustn't choose for its caller. torch reads the variables once, so this comes first."""
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))
-    if os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # large tensors then cost far fewer page faults
-    gc.set_threshold(100_000)  # at Python's 700, the collector walks through all that is imported again and again
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    tune_process()
+    tune_process(trains=words[:1] in (["train"], ["reproduce"]))
     arguments = build_parser(words[0] if words else None).parse_args(words)
     with outliving_readers() if arguments.command in _WRITERS else nullcontext():
         return run_guarded(lambda: arguments.run(arguments))

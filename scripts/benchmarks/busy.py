@@ -13,7 +13,7 @@ import sys
 import tempfile
 from contextlib import ExitStack
 
-from hf_diffnet.cli.main import SPINS
+from hf_diffnet.cli.process import SPINS
 from hf_diffnet.environment import describe_environment
 from hf_diffnet.files import write_json
 

@@ -1,7 +1,7 @@
 """sentence-transformers' CrossEncoder on each of its back ends. `scoring.py` runs it in its own Python.
 
-It reads the encoder's name, a scratch folder and the pairs from the first line of its input, and prints its sides.
-Each later line names a side, and is answered with the seconds of one pass over the pairs.
+It reads the encoder's name, a scratch folder, the pairs and whether to try bf16 from the first line of its input,
+and prints its sides. Each later line names a side, and is answered with the seconds of one pass over the pairs.
 """
 
 import json
@@ -17,11 +17,11 @@ BATCH = 32
 LIBRARIES = ("sentence-transformers", "transformers", "torch", "onnxruntime", "openvino")
 
 
-def load_sides(encoder: str, folder: str) -> dict[str, Any]:
+def load_sides(encoder: str, folder: str, bf16: bool) -> dict[str, Any]:
     def load(backend: str, name: str = encoder, **options: Any) -> Any:
         return CrossEncoder(name, device="cpu", backend=backend, model_kwargs=options)
 
-    sides = {"torch fp32": load("torch"), "torch bf16": load("torch", dtype="bfloat16")}
+    sides = {"torch fp32": load("torch")}
     sides["torch fp32"].save_pretrained(folder)
     sides["ONNX fp32"] = load("onnx", folder)
     sides["ONNX fp32"].save_pretrained(folder)
@@ -29,14 +29,16 @@ def load_sides(encoder: str, folder: str) -> dict[str, Any]:
     sides["ONNX int8"] = load("onnx", folder, file_name="onnx/model_int8.onnx")
     sides["OpenVINO fp32"] = load("openvino", folder, ov_config={"INFERENCE_PRECISION_HINT": "f32"})
     sides["OpenVINO fp32"].save_pretrained(folder)
-    sides["OpenVINO bf16"] = load("openvino", folder, ov_config={"INFERENCE_PRECISION_HINT": "bf16"})
+    if bf16:
+        sides["torch bf16"] = load("torch", dtype="bfloat16")
+        sides["OpenVINO bf16"] = load("openvino", folder, ov_config={"INFERENCE_PRECISION_HINT": "bf16"})
     return sides
 
 
 if __name__ == "__main__":
-    encoder, folder, pairs = json.loads(input())
+    encoder, folder, pairs, bf16 = json.loads(input())
     with redirect_stdout(sys.stderr):
-        loaded = load_sides(encoder, folder)
+        loaded = load_sides(encoder, folder, bf16)
     pairs.sort(key=lambda pair: len(loaded["torch fp32"].tokenizer(*pair)["input_ids"]))  # the least padding
     for peer in loaded.values():
         peer.predict(pairs[:4])

@@ -19,16 +19,17 @@ DTYPES = {"bf16": "bfloat16", "int8": "int8"}
 
 def measure(arguments: argparse.Namespace) -> None:
     rows = load_examples(arguments.data, answers="required")
-    others = [load_model(arguments.model, device="cpu", dtype=dtype) for dtype in DTYPES.values()]
+    others = [load_model(arguments.model, device="cpu", dtype=DTYPES[name]) for name in arguments.precisions]
     fp32, pairs = evaluate_against(load_model(arguments.model, device="cpu"), others, rows)
     recipe, data = read_json(fetch(arguments.model) / SCORES)["recipe"], describe_data(arguments.data)["name"]
-    figures = {"fp32": fp32, **dict(zip(DTYPES, pairs, strict=True))}
+    figures = {"fp32": fp32, **dict(zip(arguments.precisions, pairs, strict=True))}
     write_json(arguments.output, {"recipe": recipe, "data": data, **figures, **describe_environment()})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", help="a Diff-Net that `train` wrote")
+    parser.add_argument("--precisions", nargs="+", choices=DTYPES, default=list(DTYPES))
     parser.add_argument("--data", required=True)
     parser.add_argument("--output", required=True)
     sys.exit(run_guarded(lambda: measure(parser.parse_args())))

@@ -19,7 +19,7 @@ from huggingface_hub import snapshot_download
 
 from hf_diffnet import load_examples
 from hf_diffnet.data.writing import write_rows
-from hf_diffnet.environment import describe_environment
+from hf_diffnet.environment import cpu_has_bf16, describe_environment
 from hf_diffnet.files import write_json
 from hf_diffnet.hub.folder import SCORES, read_json
 
@@ -63,16 +63,17 @@ def benchmark(model: str, rounds: int, scratch: Path) -> dict[str, Any]:
     one = {"import": ["-c", IMPORT]} | {n: [*OURS, "predict", *ways[n], *story] for n in ways if n != "bf16"}
     encoder = snapshot_download(recipe["encoder"], allow_patterns=["*.json", "*.model", "*.safetensors"])
     whole = {"stock": [Path(__file__).with_name("stock_peer.py"), encoder, data]}
-    whole |= {name: [*OURS, "predict", *ways[name], "--data", data] for name in ("torch", "bf16", "int8")}
+    precisions = ["torch", "bf16", "int8"] if cpu_has_bf16() else ["torch", "int8"]
+    whole |= {name: [*OURS, "predict", *ways[name], "--data", data] for name in precisions}
     in_turns(one, 1)
-    figures = {"one_story": in_turns(one, 3 * rounds), "test": in_turns(whole, rounds)}
+    figures = {"one_story": in_turns(one, 5 * rounds), "test": in_turns(whole, rounds)}
     return {"recipe": recipe, "rows": len(rows), "rounds": rounds, **figures, **describe_environment()}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="a folder that `train` wrote")
-    parser.add_argument("--rounds", type=int, default=1, help="on v1.0 test; one story gets three times as many")
+    parser.add_argument("--rounds", type=int, default=1, help="on v1.0 test; one story gets five times as many")
     parser.add_argument("--output", required=True)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:

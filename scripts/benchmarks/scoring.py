@@ -1,7 +1,7 @@
 """Time a model's scoring in each precision against sentence-transformers' CrossEncoder on each of its back ends.
 
 `make check-speed` gives the peer an environment of its own, and runs this. Both sides have the same encoder, rows
-and cores, and take turns. Run it on an idle machine.
+and cores, and take turns. Run it on an idle machine. bf16 is left out on a processor that lacks it.
 """
 
 import argparse
@@ -22,13 +22,15 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from hf_diffnet import export_model, load_examples, load_model
 from hf_diffnet.data.examples import Example
-from hf_diffnet.environment import describe_environment
+from hf_diffnet.environment import cpu_has_bf16, describe_environment
 from hf_diffnet.files import write_json
 from hf_diffnet.hub.folder import SCORES, fetch, read_json
 from hf_diffnet.modeling.products_diffnet import faster_products
+from hf_diffnet.systems.threads import side_by_side
 
 # OpenVINO's telemetry is off where CI is set.
 QUIET = {"CI": "true", "ORT_DISABLE_TELEMETRY": "1"}
+FLOATS = {"fp32": torch.float32} | ({"bf16": torch.bfloat16} if cpu_has_bf16() else {})
 
 
 def seconds_of(work: Callable[[], Any]) -> float:
@@ -39,11 +41,24 @@ def seconds_of(work: Callable[[], Any]) -> float:
 
 @torch.no_grad()
 def matrix_rate(dtype: torch.dtype) -> float:
-    """Operations a second in the fastest of twenty large products."""
+    """Operations a second in the fastest of ten turns of eight large products, in a row or side by side."""
     states, weight = torch.randn(1536, 768, dtype=dtype), torch.randn(3072, 768, dtype=dtype)
-    with faster_products(states):
-        best = min(seconds_of(partial(functional.linear, states, weight, None)) for _ in range(20))
-    return 2 * states.numel() * len(weight) / best
+
+    def product(_: int) -> None:
+        with faster_products(states):
+            functional.linear(states, weight, None)
+
+    best = min(seconds_of(partial(list, way(product, range(8)))) for way in (map, side_by_side) * 5)
+    return 8 * 2 * states.numel() * len(weight) / best
+
+
+def operations(system: Any, rows: list[Example]) -> int:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # the counter sees only its own thread's batches
+    with FlopCounterMode(display=False) as counter:
+        system.score(rows)
+    torch.set_num_threads(threads)
+    return counter.get_total_flops()
 
 
 def with_candidates(rows: list[Example], stories: int, count: int) -> list[Example]:
@@ -53,14 +68,9 @@ def with_candidates(rows: list[Example], stories: int, count: int) -> list[Examp
 
 
 def our_sides(model: str, scratch: Path) -> dict[str, Any]:
-    sides = {
-        "torch fp32": load_model(model, device="cpu"),
-        "torch bf16": load_model(model, device="cpu", dtype="bfloat16"),
-    }
-    for precision in ("fp32", "int8"):
-        export_model(model, scratch / precision, int8=precision == "int8")
-        sides[f"ONNX {precision}"] = load_model(scratch / precision)
-    return sides
+    export_model(model, scratch / "export")
+    sides = {f"torch {name}": load_model(model, device="cpu", dtype=dtype) for name, dtype in FLOATS.items()}
+    return sides | {"ONNX fp32": load_model(scratch / "export"), "ONNX int8": load_model(model, dtype="int8")}
 
 
 def benchmark(options: argparse.Namespace, scratch: Path) -> dict[str, Any]:
@@ -77,21 +87,24 @@ def benchmark(options: argparse.Namespace, scratch: Path) -> dict[str, Any]:
             print(line, file=peer.stdin, flush=True)
             return json.loads(peer.stdout.readline())
 
-        theirs, versions = ask(json.dumps([recipe["encoder"], str(scratch / "peer"), pairs]))
+        theirs, versions = ask(json.dumps([recipe["encoder"], str(scratch / "peer"), pairs, "bf16" in FLOATS]))
         ours = our_sides(options.model, scratch)
-        for system in ours.values():
-            system.score(rows[:1])
+        others = {
+            read_json(fetch(name) / SCORES)["recipe"]["layout"]: load_model(name, device="cpu")
+            for name in options.other_layout
+        }
         passes = {("peer", side): partial(ask, side) for side in theirs}
-        passes |= {("ours", side): partial(seconds_of, partial(system.score, rows)) for side, system in ours.items()}
+        for who, systems in (("ours", ours), ("other_layouts", others)):
+            for side, system in systems.items():
+                system.score(rows[:1])
+                passes[who, side] = partial(seconds_of, partial(system.score, rows))
         rounds = [{key: one_pass() for key, one_pass in passes.items()} for _ in range(options.rounds)]
-    rates: dict[str, Any] = {"peer": {}, "ours": {}}
+    rates: dict[str, Any] = {"peer": {}, "ours": {}, "other_layouts": {}}
     for who, side in passes:
         each = [round(len(rows) / seconds[who, side], 3) for seconds in rounds]
         rates[who][side] = {"stories_per_second": statistics.median(each), "each_round": each}
-    with FlopCounterMode(display=False) as counter:
-        ours["torch fp32"].score(rows)
-    matrix = {"fp32": matrix_rate(torch.float32), "bf16": matrix_rate(torch.bfloat16)}
-    counts = {"operations_per_story": counter.get_total_flops() // len(rows), "matrix_rate": matrix}
+    matrix = {name: matrix_rate(dtype) for name, dtype in FLOATS.items()}
+    counts = {"operations_per_story": operations(ours["torch fp32"], rows) // len(rows), "matrix_rate": matrix}
     settings = {"recipe": recipe, "stories": len(rows), "candidates": options.candidates, "rounds": options.rounds}
     return settings | rates | counts | {"peer_versions": versions} | describe_environment()
 
@@ -100,6 +113,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", help="a Python that has sentence-transformers with its onnx and openvino extras")
     parser.add_argument("model", help="a Diff-Net that `train` wrote")
+    parser.add_argument("--other-layout", action="append", default=[], metavar="MODEL", help="also timed, in fp32")
     parser.add_argument("--stories", type=int, default=160)
     parser.add_argument("--candidates", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)

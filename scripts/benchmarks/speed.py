@@ -21,7 +21,8 @@ import stock_peer
 import torch
 
 from hf_diffnet import load_examples, load_recipe
-from hf_diffnet.cli.main import run_guarded, tune_process
+from hf_diffnet.cli.main import run_guarded
+from hf_diffnet.cli.process import tune_process
 from hf_diffnet.data.examples import Example
 from hf_diffnet.data.overlap import hold_out
 from hf_diffnet.environment import describe_environment, peak_memory_gb
@@ -37,6 +38,7 @@ def train_once(side: str, recipe: Any, rows: list[Example]) -> dict[str, Any]:
     """The time is that of the steps, without loading or saving the model."""
     with tempfile.TemporaryDirectory() as folder:
         if side == "ours":
+            tune_process(trains=True)  # as the command does
             seconds = train(recipe, train=rows, output_dir=folder)["training_seconds"]
         else:
             seconds = stock_peer.train(recipe, rows, Path(folder), frozen=side != UNFROZEN)
@@ -62,7 +64,7 @@ def benchmark(arguments: argparse.Namespace) -> dict[str, Any]:
         for side, finished in runs.items():
             with patch.dict(os.environ), ProcessPoolExecutor(1, get_context("spawn")) as pool:
                 if side == "ours":
-                    tune_process()  # as the command does; the new process inherits the variables
+                    tune_process(trains=False)  # the variables, which the new process needs before it imports torch
                 finished.append(pool.submit(train_once, side, recipe, rows).result())
     sides = {side: summary(finished) for side, finished in runs.items()}
     for figures in sides.values():

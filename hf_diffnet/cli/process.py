@@ -1,0 +1,25 @@
+"""Settings for speed that hold for a whole process. A command may choose them, and a library mustn't."""
+
+import ctypes
+import gc
+import os
+import platform
+
+from ..environment import ALLOCATOR_VARIABLES
+
+# How often a waiting thread of torch's looks for work before it sleeps. OpenMP's own 300,000 starve a busy machine.
+SPINS = 5000
+# The numbers of glibc's M_TRIM_THRESHOLD, M_MMAP_MAX and M_ARENA_MAX, with the values for one heap that never shrinks.
+_KEEP_MEMORY = {-1: -1, -4: 0, -8: 1}
+
+
+def tune_process(trains: bool) -> None:
+    """torch reads the variables once, so this comes before it is imported. The user's own settings win."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))
+    if os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # a large tensor then costs far fewer page faults
+    gc.set_threshold(100_000)  # at Python's 700, the collector walks through all that is imported, again and again
+    if trains and platform.libc_ver()[0] == "glibc" and not any(n.startswith(ALLOCATOR_VARIABLES) for n in os.environ):
+        for setting in _KEEP_MEMORY.items():  # or each step gives back its gradients' pages, and asks for them again
+            ctypes.CDLL(None).mallopt(*setting)
