@@ -20,7 +20,7 @@ from ..files import StrPath
 from ..modeling.layouts_diffnet import fit
 from ..modeling.pretrained_diffnet import load_weights, refuse_missing
 from ..modeling.tensors_diffnet import IGNORED_LABEL
-from ..modeling.words_diffnet import UNKNOWN_WORD, split_words
+from ..modeling.words_diffnet import PLAIN_QUOTES, UNKNOWN_WORD, split_words
 from ..systems.base import Cache, System, WithCuts, batch_tokens, in_batches, uncached
 from ..systems.causal import MAX_LOGITS, padded, start_token
 from .style import StyleClassifier
@@ -34,7 +34,7 @@ Query = tuple[list[int], int]
 
 
 def lower_words(text: str, authors_code: bool = False) -> list[str]:
-    return [word.lower() for word in (casual_tokenize if authors_code else split_words)(text)]
+    return [word.lower() for word in (casual_tokenize if authors_code else split_words)(text.translate(PLAIN_QUOTES))]
 
 
 class LanguageModel(nn.Module, ABC):

@@ -7,7 +7,7 @@ from typing import Any
 
 PADDING, UNKNOWN_WORD = "<pad>", "<unk>"
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[.!?][\"'])\s+")
-_PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
+PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
 @cache
@@ -33,7 +33,7 @@ _LONGEST_REMEMBERED = 200
 def split_words(text: str) -> list[str]:
     words: list[str] = []
     # NLTK splits off only the last full stop of its input.
-    for sentence in _SENTENCE_END.split(text.translate(_PLAIN_QUOTES)):
+    for sentence in _SENTENCE_END.split(text.translate(PLAIN_QUOTES)):
         words += (_remembered_words if len(sentence) <= _LONGEST_REMEMBERED else _sentence_words)(sentence)
     return words
 

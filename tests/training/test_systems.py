@@ -128,7 +128,8 @@ def test_the_lstms_scores_follow_the_chain_rule(tiny):
 @pytest.mark.parametrize(("authors_code", "words"), [(True, 2), (False, 3)])
 def test_a_saved_lstm_splits_words_as_it_did_in_training(tiny, tmp_path, authors_code, words):
     train(tiny.recipe("lm", authors_code=authors_code), train=TRAIN[:20], output_dir=tmp_path)
-    assert len(load_language_model(tmp_path).token_ids("He didn't")) == words
+    model = load_language_model(tmp_path)
+    assert len(model.token_ids("He didn't")) == words and model.token_ids("He didn’t") == model.token_ids("He didn't")
 
 
 def test_an_encoder_is_refused_as_a_language_model(tiny):
