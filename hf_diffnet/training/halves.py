@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -27,12 +28,13 @@ class _OwnDropout(TorchFunctionMode):
 
     def __init__(self, seed: int) -> None:
         super().__init__()
-        self.generator = torch.Generator().manual_seed(seed)
+        self.generator = np.random.default_rng(seed)  # it is over twice as fast as torch's
 
     def _dropout(self, states: Tensor, p: float, training: bool = True, inplace: bool = False) -> Tensor:
         if not (training and p):
             return states
-        return states * torch.empty_like(states).bernoulli_(1 - p, generator=self.generator).div_(1 - p)
+        draws = torch.from_numpy(self.generator.random(tuple(states.shape), dtype=np.float32))
+        return states * draws.ge_(p).div_(1 - p).to(states.dtype)
 
     def _attention(self, *tensors: Tensor, dropout_p: float, scale: float, **others: Any) -> Tensor:
         query, key, value, bias = tensors if len(tensors) == 4 else (*tensors, others["attn_mask"])
