@@ -4,10 +4,10 @@ PyTorch gives a linear layer to MKL, which leaves half of an AMD processor's AVX
 oneDNN, which uses the full width. A 1×1 convolution is the same product.
 """
 
-import timeit
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import torch
@@ -37,12 +37,18 @@ def _linear(states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return products.permute(0, 2, 3, 1).reshape(*states.shape[:-1], -1)
 
 
+def _seconds(product: Callable[..., Tensor], states: Tensor, weight: Tensor) -> float:
+    started = time.perf_counter()
+    product(states, weight, None)
+    return time.perf_counter() - started
+
+
 @cache
 def onednn_is_faster() -> bool:
     """Timed once, in a few hundredths of a second. The two take turns, and each one's best time counts."""
     states, weight = (torch.ones(rows, 384, dtype=torch.float32, device="cpu") for rows in (2 * MIN_TOKENS, 768))
-    ways = [partial(product, states, weight, None) for product in (functional.linear, _linear)]
-    usual, convolved = map(min, zip(*([timeit.timeit(way, number=1) for way in ways] for _ in range(8)), strict=True))
+    rounds = [[_seconds(product, states, weight) for product in (functional.linear, _linear)] for _ in range(8)]
+    usual, convolved = map(min, zip(*rounds, strict=True))
     return usual > MIN_GAIN * convolved
 
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 from statistics import mean
+from typing import Any
 
 import numpy as np
 from result_files import RESULTS, difference_of_runs, interval, minutes, over_seeds, read, records, table
@@ -99,6 +100,18 @@ def in_bf16(*names: str) -> str:
     return table([*header, "Peak GB"], lines)
 
 
+def readings(recipe: str) -> str:
+    runs: dict[str, list[dict[str, Any]]] = {}
+    for path in sorted((RESULTS / "readings" / recipe).glob("*.json")):
+        runs.setdefault(path.name.partition("+seed")[0], []).append(read(path))
+    lines = []
+    for name, own in runs.items():
+        last, loss = ([run[key][-1] for run in own] for key in ("accuracy_by_epoch", "loss_by_epoch"))
+        accuracy = over_seeds(last) if len(own) > 1 else f"{100 * last[0]:.1f}"
+        lines.append([f"`{name}`", own[0]["folds"], len(own), accuracy, f"{mean(loss):.3f}"])
+    return table(["Reading", "Folds", "Seeds", "Accuracy after the last epoch, %", "Loss"], lines)
+
+
 def search(recipe: str) -> str:
     lines = []
     trials = [read(path) for path in sorted((RESULTS / "search" / recipe).glob("*.json"))]
@@ -129,4 +142,4 @@ def languages(name: str) -> str:
     return table(["Language", "Stories", "Accuracy, % (95% interval)"], lines)
 
 
-BLOCKS = (published, gaps, corpus_size, heads, recipes, costs, in_bf16, search, few_labels, languages)
+BLOCKS = (published, gaps, corpus_size, heads, recipes, costs, in_bf16, search, readings, few_labels, languages)

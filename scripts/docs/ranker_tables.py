@@ -30,6 +30,15 @@ def ranker_figures() -> str:
     return table(header, lines)
 
 
+def ranker_precisions() -> str:
+    found = read("precisions/ranker.json")
+    scores = (found["fp32"], read("ranker/junk.json"), found["int8"]["against"])
+    return table(
+        ["`builtin:ranker`", "fp32", "bf16", "int8"],
+        [["Accuracy on v1.0 test", *(_percent(s["accuracy"]) for s in scores)]],
+    )
+
+
 def junk_kinds() -> str:
     ranker, fast = read("ranker/junk.json"), read("ranker/fast/junk.json")
     lines = [
@@ -86,9 +95,10 @@ def builtin_card() -> str:
     card = str(model_card(read_json(BUILTIN / "ranker" / SCORES)))
     card = card.replace(f'load_model("{MODEL_ID}")', "load_model()").replace(f" --push-to-hub {MODEL_ID}", "")
     measured = f"Once the model was frozen, `scripts/benchmarks/ranker.py` measured this:\n\n{ranker_figures()}"
+    measured += f"\n\nThat was in bf16. `scripts/benchmarks/precisions.py` gave the others:\n\n{ranker_precisions()}"
     terms = "It is an adapter that was trained on that data alone, and is shared under the data's terms, CC BY-SA 4.0."
     card = card.replace("## Data\n", f"{measured}\n\n## Data\n").replace("## Training\n", f"{terms}\n\n## Training\n")
     return card.replace(" and publishes it", "").replace("---\n", "---\nlicense: cc-by-sa-4.0\n", 1)
 
 
-BLOCKS = (ranker_figures, junk_kinds, ranker_elsewhere, ranker_scale, ranker_trials, serving)
+BLOCKS = (ranker_figures, ranker_precisions, junk_kinds, ranker_elsewhere, ranker_scale, ranker_trials, serving)

@@ -32,7 +32,7 @@ def training(*names: str) -> str:
 def scoring(name: str) -> str:
     found = read(f"speed/score-{name}.json")
     lines, digits = [], 1 if found["candidates"] == 2 else 2
-    for precision in ("fp32", "bf16", "int8"):
+    for precision in (*found["matrix_rate"], "int8"):
         cells, best = [], []
         for who in ("ours", "peer"):
             sides = {side.split()[0]: own for side, own in found[who].items() if side.endswith(precision)}
@@ -42,10 +42,14 @@ def scoring(name: str) -> str:
         share = f"{best[0] * found['operations_per_story'] / peak:.0%} of {peak / 1e9:.0f} GFLOPS" if peak else ""
         lines.append([precision, *cells, f"{best[0] / best[1]:.1f}×", share])
     caption = (
-        f"`{found['recipe']['name']}`, with {found['candidates']} candidates for each of {found['stories']} stories, "
-        f"in {found['rounds']} rounds:"
+        f"`{found['recipe']['name']}` on the {processor(found['hardware'])}, in {found['rounds']} rounds. "
+        f"Stories: {found['stories']}, with {found['candidates']} candidates each."
     )
     header = ["In", "Ours", "`CrossEncoder`", "Best to best", "Our share of the matrix rate"]
+    fastest = max(own["stories_per_second"] for side, own in found["peer"].items() if side.endswith("fp32"))
+    for layout, own in found.get("other_layouts", {}).items():
+        ratio = f"{own['stories_per_second'] / fastest:.1f}×"
+        lines.append([f"fp32, with `layout={layout}`", f"torch: {_rounds(own, digits)}", "As in fp32", ratio, ""])
     return f"{caption}\n\n{table(header, lines)}"
 
 
@@ -66,8 +70,8 @@ def precisions(*names: str) -> str:
             gained = {"difference": -lost["difference"], "ci_low": -lost["ci_high"], "ci_high": -lost["ci_low"]}
             return f"{100 * pair['against']['accuracy']:.1f}, {describe_difference(lost | gained)}"
 
-        others = [against_fp32(found[precision]) for precision in ("bf16", "int8")]
-        return [f"`{found['recipe']['name']}`", interval(found["fp32"]), *others]
+        others = [against_fp32(found[precision]) if precision in found else "" for precision in ("bf16", "int8")]
+        return [f"`{found['recipe']['name']}` on the {processor(found['hardware'])}", interval(found["fp32"]), *others]
 
     header = ["Accuracy on v1.0 test, %", "fp32 (95% interval)", "bf16, and its difference", "int8, and its difference"]
     return table(header, [line(read(f"precisions/{name}.json")) for name in names])
@@ -96,8 +100,8 @@ def first_answer() -> str:
     return table(["One story", "Seconds to the answer", "Against the import", "Peak GB"], lines)
 
 
-def predicting() -> str:
-    found = read("speed/predict.json")
+def predicting(name: str = "predict") -> str:
+    found = read(f"speed/{name}.json")
     runs, titles = found["test"], {"stock": "A script on transformers alone", "torch": "`predict`"}
     lines = [
         [

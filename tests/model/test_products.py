@@ -56,7 +56,9 @@ def test_anything_but_float32_scoring_keeps_the_stock_product(tiny, convolved, m
 def test_onednn_is_chosen_only_where_it_is_clearly_faster(monkeypatch, seconds, chosen):
     stalls = iter([9.0] * 3 + [0.0] * 99)  # a busy machine's first rounds
     monkeypatch.setattr(
-        "timeit.timeit", lambda way, number: next(stalls) + (1.0 if way.func is functional.linear else seconds)
+        products_diffnet,
+        "_seconds",
+        lambda product, *_: next(stalls) + (1.0 if product is functional.linear else seconds),
     )
     assert products_diffnet.onednn_is_faster.__wrapped__() is chosen
 
