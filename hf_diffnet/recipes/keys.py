@@ -24,6 +24,7 @@ ADDED_KEYS: dict[str, object] = {
     "fit_loss_weight": 0.0,
     "authors_code": False,
     "keep_last_epoch": False,
+    "encoder_layout": "ending-story",
 }
 
 
@@ -116,6 +117,7 @@ class BiLSTMRecipe(DiffNetRecipe):
     match_features: list[Feature] = field(default_factory=lambda: ["end-end", "end-story", "fuzzy"])
     encoder: str | None = None
     encoder_reads_story: bool = True
+    encoder_layout: Literal["ending-story", "story-ending"] = "ending-story"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -93,6 +93,7 @@ _BUILDING_KEYS = (
     "vocabulary_size",
     "lowercase",
     "encoder_reads_story",
+    "encoder_layout",
 )
 
 

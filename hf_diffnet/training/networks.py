@@ -49,7 +49,7 @@ def new_bilstm(recipe: BiLSTMRecipe, rows: Sequence[Example]) -> DiffNetForStory
     counts = Counter(word for row in rows for text in (*row["story"], *row["endings"]) for word in split_words(text))
     words, vectors, trained = build_vocabulary(counts, recipe)
     trained = _SPECIAL_WORDS if recipe.freeze_embeddings else trained
-    settings = {"words": words, "max_length": recipe.max_length}
+    settings: dict[str, Any] = {"words": words, "max_length": recipe.max_length, "layout": recipe.encoder_layout}
     if recipe.encoder:
         with opening_model(recipe.encoder):
             frozen, _, _ = load_encoder(recipe.encoder, nli_head=False, dropout=None, revision=recipe.encoder_revision)
@@ -57,10 +57,11 @@ def new_bilstm(recipe: BiLSTMRecipe, rows: Sequence[Example]) -> DiffNetForStory
                 recipe.encoder, with_story=recipe.encoder_reads_story, revision=recipe.encoder_revision, **settings
             )
     else:
-        frozen, processor = None, DiffNetProcessor(words=words, max_length=recipe.max_length)
+        frozen, processor = None, DiffNetProcessor(**settings)
     config = DiffNetConfig(
         encoder_type="bilstm",
         encoder_config=frozen.config.to_dict() if frozen else None,
+        layout=recipe.encoder_layout,
         vocabulary_size=len(words),
         trained_words=trained,
         embedding_size=vectors.shape[1],

@@ -92,15 +92,20 @@ def test_faulty_vectors_are_refused(tmp_path, data, message):
 
 
 @pytest.mark.slow
-def test_frozen_bert_features_are_the_mean_state_and_are_computed_once(tiny, tmp_path, monkeypatch):
-    system = load_model(tiny.trained("bilstm-bert"))
-    pair = system.processor.tokenizer("He won.", "He ran.", return_token_type_ids=True, return_tensors="pt")
+@pytest.mark.parametrize(
+    ("changes", "texts"), [({}, ("He ran.", "He won.")), ({"encoder_layout": "ending-story"}, ("He won.", "He ran."))]
+)
+def test_frozen_bert_features_are_the_mean_state_and_are_computed_once(tiny, tmp_path, monkeypatch, changes, texts):
+    settings = {"train": "sample:train", "test": "sample:test", **changes}
+    train(tiny.recipe("bilstm-bert"), output_dir=tmp_path / "first", **settings)
+    system = load_model(tmp_path / "first")
+    pair = system.processor.tokenizer(*texts, return_token_type_ids=True, return_tensors="pt")
     stock = transformers.AutoModel.from_pretrained(tiny.encoder())(**pair).last_hidden_state.mean(1)[0]
     np.testing.assert_allclose(
         system.encode(load_examples(ROWS[1:2]))[0]["frozen_features"][0], stock.detach(), atol=1e-5
     )
     monkeypatch.delattr(TransformerEncoder, "mean_state")
-    train(tiny.recipe("bilstm-bert", seed=1), train="sample:train", test="sample:test", output_dir=tmp_path)
+    train(tiny.recipe("bilstm-bert", seed=1), output_dir=tmp_path / "second", **settings)
 
 
 def test_a_causal_models_scores_are_its_own_log_probabilities(tiny, tmp_path):
