@@ -24,9 +24,13 @@ def _proc_field(file: str, name: str) -> str | None:
     return next((line.split(":", 1)[1].strip() for line in lines if line.startswith(name)), None)
 
 
+def cpu_has(flag: str) -> bool:
+    return flag in (_proc_field("cpuinfo", "flags") or "").split()
+
+
 def cpu_has_bf16() -> bool:
     """Whether the processor computes in bfloat16. Without that, autocast is slower than float32, or crashes."""
-    return bool({"avx512_bf16", "amx_bf16"} & set((_proc_field("cpuinfo", "flags") or "").split()))
+    return cpu_has("avx512_bf16") or cpu_has("amx_bf16")
 
 
 def hardware() -> dict[str, Any]:

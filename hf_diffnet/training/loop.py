@@ -22,9 +22,11 @@ from tqdm.auto import tqdm
 from ..errors import TrainingError
 from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..recipes.keys import LoopRecipe
+from ..systems.threads import can_share_threads
 from .checkpoints import Progress, Tensors, list_checkpoints, load_checkpoint, save_checkpoint
 from .devices import Autocast
-from .halves import backward_in_halves, can_halve
+from .halves import backward_in_halves
+from .operations import OwnOperations, draw_seed, has_own_operations
 
 # Rows are sorted by length within pools of this many batches: little padding, yet new batches in every epoch.
 POOL_BATCHES = 20
@@ -134,7 +136,8 @@ class Loop:
         self.accelerator, self.model, self.task, self.recipe = accelerator, model, task, recipe
         self.checkpoints, self.stage = checkpoints, stage
         self.on_tpu = accelerator.device.type == "xla"
-        self.in_halves = accelerator.num_processes == 1 and can_halve(model, accelerator.device)
+        self.own_operations = accelerator.num_processes == 1 and has_own_operations(model, accelerator.device)
+        self.in_halves = self.own_operations and can_share_threads(accelerator.device)
         model.to(accelerator.device)
         self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         self.cast = Autocast(model, precision, accelerator.device)
@@ -228,7 +231,9 @@ class Loop:
                 loss = backward_in_halves(partial(self._loss, batch), rows, self.weights.values())
             else:
                 with nullcontext() if rows is passes[-1] else accelerator.no_sync(self.wrapped):
-                    accelerator.backward(self.scaler.scale(loss := self._loss(batch, rows)))
+                    with OwnOperations(draw_seed()) if self.own_operations else nullcontext():
+                        loss = self._loss(batch, rows)
+                    accelerator.backward(self.scaler.scale(loss))
             self.unread_loss += loss.detach()
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * rate_factor(recipe, step, self.epoch_steps, self.total)

@@ -19,7 +19,7 @@ GAPS = {
     "style-lm": "The style features' gap. The smaller corpus seems to cost little",
     "bilstm": "The cause is unknown",
     "bilstm-ensemble": "Its members' gap",
-    "bilstm-bert": "The same size as the BiLSTM's",
+    "bilstm-bert": "None, once BERT reads the story before the ending",
     "bert-large-plain": "One run on 90% of val, with no search",
     "bert-large": "One run on 90% of val, with no search",
 }

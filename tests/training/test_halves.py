@@ -3,13 +3,11 @@ import time
 
 import pytest
 import torch
-from tiny_models import FAMILIES, TEST, TRAIN, same_weights
-from torch.nn import functional
+from tiny_models import TEST, TRAIN, same_weights
 from training_steps import failing_at
 
-from hf_diffnet import DiffNetForStoryCloze, load_model, train
+from hf_diffnet import load_model, train
 from hf_diffnet.systems.threads import side_by_side
-from hf_diffnet.training import halves
 from hf_diffnet.training.loop import Loop
 
 
@@ -84,31 +82,3 @@ def test_the_model_is_the_same_whichever_half_is_slower_and_across_a_stop(tiny, 
         run(1)
     run(1, resume=True)
     assert delayed and same_weights(tmp_path / "0", tmp_path / "1")
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_half_draws_from_its_own_seed_and_never_from_torchs_generator(tiny, family):
-    model = DiffNetForStoryCloze.from_encoder(tiny.encoder(family)).train()
-    batch = model.processor([TRAIN[0]["story"]], [TRAIN[0]["endings"]], return_tensors="pt")
-    state, logits = torch.get_rng_state(), []
-    for seed in (0, 0, 1):
-        with halves._OwnDropout(seed):
-            logits.append(model(**batch).logits.tolist())
-    assert halves.can_halve(model, torch.device("cpu"))
-    assert logits[0] == logits[1] != logits[2] and torch.equal(state, torch.get_rng_state())
-
-
-def test_a_halfs_dropout_is_the_stock_one():
-    torch.manual_seed(0)
-    (query, key, value), bias = torch.randn(3, 2, 2, 6, 4), torch.randn(2, 1, 6, 6)
-    with halves._OwnDropout(0):
-        dropped = functional.dropout(torch.ones(100_000), 0.25)
-        attended = functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=1e-9, scale=0.3)
-    assert dropped.unique().tolist() == pytest.approx([0, 4 / 3]) and dropped.mean() == pytest.approx(1, abs=0.01)
-    torch.testing.assert_close(attended, functional.scaled_dot_product_attention(query, key, value, bias, scale=0.3))
-
-
-def test_other_encoders_and_gradient_checkpointing_keep_whole_batches(tiny):
-    other, checkpointed = (DiffNetForStoryCloze.from_encoder(tiny.encoder(family)) for family in ("albert", "bert"))
-    checkpointed.activation_checkpointing_enable()
-    assert not any(halves.can_halve(model, torch.device("cpu")) for model in (other, checkpointed))
