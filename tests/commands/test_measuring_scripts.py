@@ -1,13 +1,14 @@
 import json
 import runpy
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import torch
 import transformers
-from tiny_models import TEST, TRAIN
+from tiny_models import TEST, TRAIN, write_official
 
 from hf_diffnet import System, evaluate_model, load_model, train
 from hf_diffnet.data.overlap import hold_out
@@ -62,6 +63,19 @@ def test_other_languages_are_scored_by_a_model_of_the_english_training_rows(meas
     found = measure("languages.py", "--languages", "eu")
     expected = train(tiny.recipe("transformer"), train=TRAIN[:32], test=TEST, output_dir=tmp_path / "model")["test"]
     assert {key: found["languages"]["eu"][key] for key in expected} == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_leaderboards_model_answers_v1_5_test_and_is_scored_on_unseen_rows_alone(measure, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_DIFFNET_DATA", str(tmp_path))
+    rows = [row for row in TRAIN if len(row["story"]) == 4]
+    val, hidden, unseen = rows[:20], rows[20:29], rows[29:40]
+    write_official(tmp_path / "cloze_test_val__winter2018.csv", val)
+    write_official(tmp_path / "cloze_test_test__winter2018.csv", hidden, answers=False)
+    write_official(tmp_path / "cloze_test_test__spring2016.csv", val[:3] + unseen)
+    found, model = measure("leaderboard.py", "--model-dir", tmp_path / "model"), load_model(tmp_path / "model")
+    assert found["trained_rows"] == 20 and found["unseen_v1.0_test"] == pytest.approx(evaluate_model(model, unseen))
+    answers = zipfile.Path(tmp_path / "model/answer.zip", "answer.txt").read_text().split()[1:]
+    assert [int(line[-1]) - 1 for line in answers] == [row["label"] for row in model.predict(hidden)]
 
 
 def test_the_peer_learns_the_recipes_rows_and_is_scored_in_the_tests_order(measure, tiny, tmp_path):
