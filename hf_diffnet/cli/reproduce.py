@@ -4,7 +4,7 @@ import argparse
 import json
 
 from ..recipes import parse_assignments
-from ..reproduction.tables import TABLES
+from ..reproduction.tables import PROBES, TABLES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--set", action="append", default=[], metavar="KEY=VALUE", help="change each recipe that has KEY"
     )
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="runs at a time, which share the cores")
+    parser.add_argument("--probes", nargs="+", metavar="NAME", help=f"only these probes: {', '.join(PROBES)}")
     parser.add_argument("--retrain-probes", action="store_true", help="train on the changed stories too")
     parser.add_argument("--probe-stories", type=int, metavar="N", help="probe only the first N test stories")
     parser.add_argument(
@@ -41,5 +42,6 @@ def run(arguments: argparse.Namespace) -> None:
         dry_run=arguments.dry_run,
         jobs=arguments.jobs,
         probe_stories=arguments.probe_stories,
+        probes=arguments.probes,
     )
     print("\n".join(map(json.dumps, summaries)) if arguments.json else "\n\n".join(map(to_markdown, summaries)))

@@ -1,7 +1,6 @@
 # `fast` on the largest encoder of its family.
 extends: fast
 encoder: cross-encoder/nli-deberta-v3-large
-epochs: 1
 learning_rate: 2.0e-5
 keep_checkpoints: 1
 checkpoint_steps: 25

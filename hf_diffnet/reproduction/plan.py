@@ -104,11 +104,13 @@ def reproduce(
     dry_run: bool = False,
     jobs: int = 1,
     probe_stories: int | None = None,
+    probes: Sequence[str] | None = None,
 ) -> list[dict[str, Any]]:
     """Each table's summary. `dry_run` trains nothing, and sums up the runs that are finished.
 
     `jobs` runs go on at once, each in a process with its share of the cores. With `probe_stories`, each probe scores
-    only the first that many test stories, and is compared with the model's answers on those.
+    only the first that many test stories, and is compared with the model's answers on those. With `probes`, only those
+    are run.
     """
     if not 1 <= seeds <= 1000:
         raise DiffNetError(f"--seeds must be from 1 to 1000, not {seeds}.")
@@ -118,6 +120,8 @@ def reproduce(
         raise DiffNetError(f"--probe-stories must be 1 or more, not {probe_stories}.")
     if probe_stories and "probes" not in tables:
         raise DiffNetError("--probe-stories shortens only the table `probes`. The others score every story.")
+    if probes and ("probes" not in tables or set(probes) - set(PROBES)):
+        raise DiffNetError(f"--probes is for the table `probes`, and takes these names: {', '.join(PROBES)}.")
     chosen = _chosen(tables, rows, changes or {})
     runner = Runner(Path(output_dir), changes or {}, options, probe_stories)
 
@@ -132,7 +136,7 @@ def reproduce(
         (run.place, run.seed): run
         for table, names in chosen.items()
         for name in names
-        for probe in (PROBES if table == "probes" else [FULL])
+        for probe in ((probes or PROBES) if table == "probes" else [FULL])
         for run in runs_of(table, name, probe)
     }
     # Seed by seed, so that a stopped command leaves some of every row; and an LSTM before the rows that reuse it.

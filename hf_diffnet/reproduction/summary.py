@@ -60,7 +60,7 @@ def _probe_lines(name: str, records: Records) -> list[Line]:
         title = f"{ROWS[name].title}: {probe_title(probe).lower()}" + (f" ({first:,} stories)" if first else "")
         return found | {"probe": probe, "title": title} | ({"stories": first} if first else {})
 
-    probes = (PROBES if stories else PROBES[1:]) if records(name, FULL) else ()
+    probes = (PROBES if stories else PROBES[1:]) if any(records(name, probe) for probe in PROBES) else ()
     return [line(FULL, None), *(line(probe, stories) for probe in probes)]
 
 

@@ -80,7 +80,7 @@ _ROWS = [
         PAIRED | PLAIN,
         against="base-paired",
     ),
-    Entry("best", "`best`", "best", 40, against="base"),
+    Entry("best", "`best`", "best", 45, against="base"),
 ]
 ROWS = {row.name: row for row in _ROWS}
 

@@ -20,8 +20,8 @@ GAPS = {
     "bilstm": "The cause is unknown",
     "bilstm-ensemble": "Its members' gap",
     "bilstm-bert": "None, once BERT reads the story before the ending",
-    "bert-large-plain": "One run on 90% of val, with no search",
-    "bert-large": "One run on 90% of val, with no search",
+    "bert-large-plain": "As in the next row",
+    "bert-large": "One run on 90% of val, with settings that train BERT-base too little",
 }
 
 
