@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--set", action="append", default=[], metavar="KEY=VALUE", help="change each recipe that has KEY"
     )
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="runs at a time, which share the cores")
-    parser.add_argument("--probes", nargs="+", metavar="NAME", help=f"only these probes: {', '.join(PROBES)}")
+    parser.add_argument("--which-probes", nargs="+", metavar="NAME", help=f"only these probes: {', '.join(PROBES)}")
     parser.add_argument("--retrain-probes", action="store_true", help="train on the changed stories too")
     parser.add_argument("--probe-stories", type=int, metavar="N", help="probe only the first N test stories")
     parser.add_argument(
@@ -42,6 +42,6 @@ def run(arguments: argparse.Namespace) -> None:
         dry_run=arguments.dry_run,
         jobs=arguments.jobs,
         probe_stories=arguments.probe_stories,
-        probes=arguments.probes,
+        probes=arguments.which_probes,
     )
     print("\n".join(map(json.dumps, summaries)) if arguments.json else "\n\n".join(map(to_markdown, summaries)))

@@ -121,7 +121,7 @@ def reproduce(
     if probe_stories and "probes" not in tables:
         raise DiffNetError("--probe-stories shortens only the table `probes`. The others score every story.")
     if probes and ("probes" not in tables or set(probes) - set(PROBES)):
-        raise DiffNetError(f"--probes is for the table `probes`, and takes these names: {', '.join(PROBES)}.")
+        raise DiffNetError(f"--which-probes is for the table `probes`, and takes these names: {', '.join(PROBES)}.")
     chosen = _chosen(tables, rows, changes or {})
     runner = Runner(Path(output_dir), changes or {}, options, probe_stories)
 

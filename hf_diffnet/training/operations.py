@@ -65,7 +65,7 @@ class OwnOperations(TorchFunctionMode):
         return self._dropout((query * scale @ key.mT + bias).softmax(-1), dropout_p) @ value
 
     def _linear(self, states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        if bias is None or not weight.requires_grad:
+        if bias is None or not weight.requires_grad or torch.get_autocast_dtype("cpu") != torch.bfloat16:
             return functional.linear(states, weight, bias)
         return _Bf16Linear.apply(states.bfloat16(), weight.bfloat16(), bias.bfloat16())
 

@@ -89,14 +89,16 @@ def test_probes_say_whether_they_retrain(reproduce, tmp_path, flags, models, lab
 
 
 def test_one_probe_can_be_retrained_alone(reproduce, tmp_path):
-    lines, _ = reproduce("probes", "--rows", "bilstm", "--seeds", 1, "--retrain-probes", "--probes=no_story", "--json")
+    lines, _ = reproduce(
+        "probes", "--rows", "bilstm", "--seeds", 1, "--retrain-probes", "--which-probes=no_story", "--json"
+    )
     assert [line["probe"] for line in lines if line["mean"] is not None] == ["no_story"]
     assert [path.parents[1].name for path in (tmp_path / "out").rglob("model.safetensors")] == ["no_story"]
 
 
 @pytest.mark.parametrize(("table", "probe"), [("probes", "no-story"), ("overall", "no_story")])
 def test_a_probe_that_the_table_lacks_is_refused_with_the_names(cli, tmp_path, table, probe):
-    status, _, error = cli("reproduce", table, "--probes", probe, "--output-dir", tmp_path)
+    status, _, error = cli("reproduce", table, "--which-probes", probe, "--output-dir", tmp_path)
     assert status == 2 and "without_sentence_4, no_story" in error
 
 
