@@ -17,7 +17,7 @@ HEADS = {"plain": "Plain", "paper": "Diff-Net", "sharp": "Diff-Net, sharp attent
 GAPS = {
     "style": "Theirs is one split, though above all our ten. The tagger differs",
     "style-lm": "The style features' gap. The smaller corpus seems to cost little",
-    "bilstm": "The cause is unknown",
+    "bilstm": "Unknown. Neither the settings that we tried nor Keras's defaults explain it",
     "bilstm-ensemble": "Its members' gap",
     "bilstm-bert": "None, once BERT reads the story before the ending",
     "bert-large-plain": "As in the next row",
