@@ -40,10 +40,11 @@ class _Bf16Linear(torch.autograd.Function):
         return functional.linear(states, weight, bias)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
         states, weight = context.saved_tensors
         transposed = torch.cat([block.T for block in gradient.flatten(0, -2).split(BLOCK_TOKENS)], 1)
-        return gradient @ weight, transposed @ states.flatten(0, -2), transposed.sum(1)
+        of_states = gradient @ weight if context.needs_input_grad[0] else None
+        return of_states, transposed @ states.flatten(0, -2), transposed.sum(1)
 
 
 class OwnOperations(TorchFunctionMode):
@@ -65,7 +66,8 @@ class OwnOperations(TorchFunctionMode):
         return self._dropout((query * scale @ key.mT + bias).softmax(-1), dropout_p) @ value
 
     def _linear(self, states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        if bias is None or not weight.requires_grad or torch.get_autocast_dtype("cpu") != torch.bfloat16:
+        in_bf16 = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+        if bias is None or not (in_bf16 and weight.requires_grad):
             return functional.linear(states, weight, bias)
         return _Bf16Linear.apply(states.bfloat16(), weight.bfloat16(), bias.bfloat16())
 
@@ -75,6 +77,6 @@ class OwnOperations(TorchFunctionMode):
             func = self._dropout
         elif func is functional.scaled_dot_product_attention and kwargs.get("dropout_p"):
             func = self._attention
-        elif func is functional.linear and HAS_AMX and torch.is_autocast_enabled("cpu"):
+        elif func is functional.linear and HAS_AMX:
             func = self._linear
         return func(*args, **kwargs)

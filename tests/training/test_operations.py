@@ -36,17 +36,19 @@ def test_other_encoders_and_gradient_checkpointing_keep_the_stock_operations(tin
     assert not any(has_own_operations(model, torch.device("cpu")) for model in (other, checkpointed))
 
 
+@pytest.mark.parametrize("above_frozen", [False, True])
 @pytest.mark.parametrize("shape", [(1, 8), (3, 50, 8), (2, 2, 64, 8)])
-def test_the_linear_layer_for_amx_has_the_stock_ones_output_and_gradients(monkeypatch, shape):
+def test_the_linear_layer_for_amx_has_the_stock_ones_output_and_gradients(monkeypatch, shape, above_frozen):
     torch.manual_seed(0)
-    layer, states, upstream = torch.nn.Linear(8, 5), torch.randn(shape, requires_grad=True), torch.randn(*shape[:-1], 5)
+    layer, states, upstream = torch.nn.Linear(8, 5), torch.randn(shape), torch.randn(*shape[:-1], 5)
+    wanted = [*layer.parameters()] + ([] if above_frozen else [states.requires_grad_()])
 
     def run(has_amx):
         monkeypatch.setattr(operations, "HAS_AMX", has_amx)
         with torch.autocast("cpu"), OwnOperations(0):
             output = layer(states)
         assert ("Bf16Linear" in output.grad_fn.name()) == has_amx
-        return output, *torch.autograd.grad((output * upstream).sum(), [states, *layer.parameters()])
+        return output, *torch.autograd.grad((output * upstream).sum(), wanted)
 
     torch.testing.assert_close(run(True), run(False), rtol=0.02, atol=0.02)
 
