@@ -10,7 +10,8 @@ import torch
 import transformers
 
 Example = Mapping[str, Any]
-SCORING_BATCH = 16
+ON_GPU = torch.cuda.is_available()
+SCORING_BATCH = 128 if ON_GPU else 16
 
 
 def tokenise(tokenizer: Any, rows: Sequence[Example]) -> list[dict[str, Any]]:
@@ -58,8 +59,9 @@ def train(recipe: Any, rows: Sequence[Example], folder: Path, frozen: bool = Fal
         warmup_steps=recipe.warmup,
         weight_decay=recipe.weight_decay,
         bf16=recipe.precision == "bf16",
+        fp16=recipe.precision == "fp16",
         save_strategy="no",
-        use_cpu=True,
+        use_cpu=not ON_GPU,
     )
     collator = transformers.DataCollatorForMultipleChoice(tokenizer)
     seconds = grouping_trainer(model, arguments, collator, tokenise(tokenizer, rows)).train().metrics["train_runtime"]
@@ -68,8 +70,9 @@ def train(recipe: Any, rows: Sequence[Example], folder: Path, frozen: bool = Fal
     return seconds
 
 
-def scorer(folder: Path) -> Callable[[Sequence[Example]], Any]:
-    model = transformers.AutoModelForMultipleChoice.from_pretrained(folder, ignore_mismatched_sizes=True)
+def scorer(folder: Path, device: str = "cpu", dtype: str = "float32") -> Callable[[Sequence[Example]], Any]:
+    model = transformers.AutoModelForMultipleChoice.from_pretrained(folder, ignore_mismatched_sizes=True, dtype=dtype)
+    model.to(device)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     collate = transformers.DataCollatorForMultipleChoice(tokenizer)
 
@@ -81,8 +84,8 @@ def scorer(folder: Path) -> Callable[[Sequence[Example]], Any]:
         size = SCORING_BATCH * 2 // len(rows[0]["endings"])
         for start in range(0, len(order), size):
             batch = collate([features[at] for at in order[start : start + size]])
-            del batch["labels"]
-            logits.update(zip(order[start : start + size], model(**batch).logits.tolist(), strict=True))
+            found = model(**{name: tensor.to(device) for name, tensor in batch.items() if name != "labels"}).logits
+            logits.update(zip(order[start : start + size], found.tolist(), strict=True))
         return [logits[at] for at in range(len(rows))]
 
     return score
