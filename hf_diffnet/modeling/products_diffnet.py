@@ -33,7 +33,8 @@ def _linear(states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return functional.linear(states, weight, bias)
     # With the channels last, the tokens are a picture one pixel wide, and nothing is copied.
     picture = states.reshape(1, -1, 1, states.shape[-1]).permute(0, 3, 1, 2)
-    products = functional.conv2d(picture, weight[:, :, None, None], bias)
+    # Dilation changes nothing in a 1×1 kernel. Without it, PyTorch on one thread gives the work back to MKL.
+    products = functional.conv2d(picture, weight[:, :, None, None], bias, dilation=2)
     return products.permute(0, 2, 3, 1).reshape(*states.shape[:-1], -1)
 
 

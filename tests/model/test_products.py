@@ -1,4 +1,5 @@
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 import torch
@@ -16,7 +17,9 @@ def convolved(monkeypatch):
     """On any processor, take oneDNN's path, and list the tokens of each convolution."""
     sizes, stock = [], functional.conv2d
     monkeypatch.setattr(products_diffnet, "onednn_is_faster", lambda: True)
-    monkeypatch.setattr(functional, "conv2d", lambda x, *rest: sizes.append(x.shape[2]) or stock(x, *rest))
+    monkeypatch.setattr(
+        functional, "conv2d", lambda x, *rest, **how: sizes.append(x.shape[2]) or stock(x, *rest, **how)
+    )
     return sizes
 
 
@@ -39,6 +42,17 @@ def test_onednn_gives_the_stock_product_at_a_real_encoders_size(convolved):
             found = layer(states)
         torch.testing.assert_close(found, layer(states))
     assert convolved == [350]
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_convolution_reaches_onednn_on_any_number_of_threads(convolved, request, threads):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+    layer, states = torch.nn.Linear(384, 384), torch.randn(256, 384)
+    with torch.profiler.profile() as profile, torch.no_grad(), products_diffnet.faster_products(states):
+        layer(states)
+    assert "aten::mkldnn_convolution" in {event.name for event in profile.events()}
 
 
 @pytest.mark.parametrize("case", ["gradients", "autocast", "bf16 weights", "oneDNN off", "another processor"])
