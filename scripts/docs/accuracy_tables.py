@@ -20,8 +20,8 @@ GAPS = {
     "bilstm": "Unknown. Neither the settings that we tried nor Keras's defaults explain it",
     "bilstm-ensemble": "Its members' gap",
     "bilstm-bert": "None, once BERT reads the story before the ending",
-    "bert-large-plain": "As in the next row",
-    "bert-large": "One run on 90% of val, with settings that train BERT-base too little",
+    "bert-large-plain": "None, on one seed",
+    "bert-large": "Theirs is the best of several runs, and its settings are unpublished",
 }
 
 
@@ -33,6 +33,15 @@ def gaps() -> str:
     caption, blank, header, rule, *rows = published("overall").splitlines()
     rows = [f"{row} {GAPS[name]} |" for row, name in zip(rows, TABLES["overall"], strict=True)]
     return "\n".join([caption, blank, f"{header} What is known of the gap |", f"{rule} --- |", *rows])
+
+
+def each_seed(*names: str) -> str:
+    lines = []
+    for name in names:
+        found = [100 * run["test"]["accuracy"] for run in records("overall", name)]
+        each = ", ".join(f"{accuracy:.1f}" for accuracy in found)
+        lines.append([f"`{name}`", each, f"{max(found):.1f}", TABLES["overall"][name]])
+    return table(["Row", "Each seed", "Our best run", "Their best run"], lines)
 
 
 def corpus_size() -> str:
@@ -142,4 +151,17 @@ def languages(name: str) -> str:
     return table(["Language", "Stories", "Accuracy, % (95% interval)"], lines)
 
 
-BLOCKS = (published, gaps, corpus_size, heads, recipes, costs, in_bf16, search, readings, few_labels, languages)
+BLOCKS = (
+    published,
+    gaps,
+    each_seed,
+    corpus_size,
+    heads,
+    recipes,
+    costs,
+    in_bf16,
+    search,
+    readings,
+    few_labels,
+    languages,
+)

@@ -1,6 +1,7 @@
 import json
 import shutil
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from hf_diffnet.files import write_json
 from hf_diffnet.modeling.transformer_diffnet import TransformerEncoder
 from hf_diffnet.reproduction.plan import chains, run_of
 from hf_diffnet.reproduction.records import matching, run_name, save_record
-from hf_diffnet.reproduction.runs import Runner, recipe_of
+from hf_diffnet.reproduction.runs import Run, Runner, recipe_of
 from hf_diffnet.reproduction.summary import summarise_table
 from hf_diffnet.reproduction.tables import ROWS
 from hf_diffnet.training.cross_validation import cross_validate
@@ -154,9 +155,9 @@ def test_the_estimate_counts_a_probed_model_once_and_only_if_it_must_be_trained(
     monkeypatch.setattr(Runner, "_digest", lambda _, source: source)
     runner, whole = Runner(tmp_path, {}, None), run_of("probes", "bert-large", 0)
     probes = [run_of("probes", "bert-large", 0, probe) for probe in ("reversed", "no_story")]
-    assert runner.total_minutes(probes) == runner.total_minutes([whole, *probes]) == 100 + 2 * 15
+    assert runner.total_minutes(probes) == runner.total_minutes([whole, *probes]) == 160 + 2 * 24
     write_json(runner._model_folder(whole) / "system.json", {})
-    assert runner.total_minutes(probes) == 2 * 15
+    assert runner.total_minutes(probes) == 2 * 24
 
 
 def test_a_record_without_a_key_stands_only_for_that_keys_default(tmp_path):
@@ -173,7 +174,8 @@ def test_a_record_of_a_later_release_is_refused(tmp_path):
 
 def test_a_runs_name_is_the_one_that_earlier_releases_gave_its_model(tmp_path, monkeypatch):
     monkeypatch.setattr(Runner, "_digest", lambda _, source: source)
-    assert run_name(Runner(tmp_path, {}, None).identity(run_of("overall", "bert-large", 0))) == "seed-0-93fa4415"
+    runner = Runner(tmp_path, {"epochs": 2, "learning_rate": 2e-5}, None)  # the row's settings in those releases
+    assert run_name(runner.identity(Run("v1.0", replace(ROWS["bert-large"], changes={}), 0))) == "seed-0-93fa4415"
 
 
 @pytest.mark.slow

@@ -82,6 +82,19 @@ def test_a_finished_run_is_known_by_whether_it_went_on_from_a_model(tiny, tmp_pa
         train(tiny.recipe("transformer"), **run)
 
 
+def test_a_run_begun_on_a_recipes_earlier_settings_resumes_once_they_are_set(tiny, tmp_path, cli):
+    words = ["train", "--recipe", "bert-large", "--encoder", tiny.encoder(), "--train", "sample:train", "--resume"]
+    words += ["--set=precision=fp32", "--set=checkpoint_steps=1", "--output-dir"]
+    earlier = ["--set=epochs=2", "--set=learning_rate=2e-5"]
+    with failing_at(3):
+        cli(*words, tmp_path / "broken", *earlier)
+    status, _, error = cli(*words, tmp_path / "broken")
+    assert status == 2 and "epochs (was 2, now 3); learning_rate (was 2e-05, now 3e-05)" in error
+    assert "Resuming after step 3" in cli(*words, tmp_path / "broken", *earlier)[2]
+    cli(*words, tmp_path / "whole", *earlier)
+    assert same_weights(tmp_path / "broken", tmp_path / "whole")
+
+
 def test_resuming_with_edited_data_or_settings_is_refused(tiny, tmp_path):
     data, recipe = tmp_path / "data.csv", tiny.recipe("transformer", checkpoint_steps=1)
     write_rows(data, TRAIN)
