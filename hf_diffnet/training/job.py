@@ -1,7 +1,7 @@
 """What a run hands to the code that fits one kind of system, and what it gets back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ class Job:
     start: System | None
     begin: Callable[[], None]  # to call once every input has been opened, before the first step
     stage: str = ""  # empty for the training that the run is about
+    earlier_seconds: list[float] = field(default_factory=list)  # of each resumed stage: their jobs share this list
 
     def for_stage(self, name: Stage) -> "Job":
         """The job of a training that comes before this one, with checkpoints of its own."""
@@ -39,6 +40,7 @@ class Job:
         self.begin()
         if self.resume:
             loop.resume()
+            self.earlier_seconds.append(loop.progress.seconds)
         return loop.run()
 
     def logits(self, system: System, rows: Sequence[Example]) -> list[list[float]]:

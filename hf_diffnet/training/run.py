@@ -238,7 +238,7 @@ def score_run(fitted: "Fitted", job: "Job", started: float) -> dict[str, Any]:
         **fitted.details,
         "precision": job.precision,
         "processes": accelerator.num_processes,
-        "seconds": round(time.perf_counter() - started, 1),
+        "seconds": round(time.perf_counter() - started + sum(job.earlier_seconds), 1),
         "peak_memory_gb": peak_memory_gb(),
         **describe_environment(),
     }

@@ -141,6 +141,17 @@ def test_a_run_stopped_in_any_stage_resumes_to_the_same_weights(staged, teacher_
     assert not (tmp_path / "broken/checkpoints").exists()
 
 
+def test_a_resumed_runs_time_includes_what_every_stage_took_before(staged, tmp_path):
+    with failing_at(7), pytest.raises(KeyboardInterrupt):
+        train(staged, train=LABELLED, output_dir=tmp_path / "run", epochs=4, corpus_stories=8)
+    for path in tmp_path.glob("run/checkpoints/**/state.json"):
+        state = json.loads(path.read_text())
+        state["progress"]["seconds"] = 2e6 if "corpus" in path.parts else 1e6
+        path.write_text(json.dumps(state))
+    scores = train(staged, train=LABELLED, output_dir=tmp_path / "run", epochs=4, corpus_stories=8, resume=True)
+    assert (scores["training_seconds"], scores["seconds"]) == pytest.approx((1e6, 3e6), rel=0.01)
+
+
 @pytest.mark.slow
 def test_resuming_with_a_teacher_that_the_run_did_not_have_is_refused(staged, teacher_recipe, tmp_path):
     with failing_at(2), pytest.raises(KeyboardInterrupt):
