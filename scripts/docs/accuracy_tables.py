@@ -9,8 +9,8 @@ from result_files import RESULTS, difference_of_runs, interval, minutes, over_se
 
 from hf_diffnet.reproduction.records import RunRecord, earned, right_probabilities
 from hf_diffnet.reproduction.summary import describe_difference, summarise_table, to_markdown
-from hf_diffnet.reproduction.tables import TABLES
-from hf_diffnet.statistics import compare, correct_together
+from hf_diffnet.reproduction.tables import PUBLISHED_PROBES, TABLES
+from hf_diffnet.statistics import compare, correct_together, wilson_interval
 
 LANGUAGES = {"es": "Spanish", "eu": "Basque", "zh": "Chinese"}
 HEADS = {"plain": "Plain", "paper": "Diff-Net", "sharp": "Diff-Net, sharp attention"}
@@ -42,6 +42,18 @@ def each_seed(*names: str) -> str:
         each = ", ".join(f"{accuracy:.1f}" for accuracy in found)
         lines.append([f"`{name}`", each, f"{max(found):.1f}", TABLES["overall"][name]])
     return table(["Row", "Each seed", "Our best run", "Their best run"], lines)
+
+
+def no_story(name: str) -> str:
+    (probed,), (retrained,) = (records("probes", name, "no_story", again) for again in (False, True))
+    few, whole = (earned(right_probabilities(run)) for run in (probed, retrained))
+    lines = []
+    for trained, credit in [("With stories", few), ("Without", whole[: len(few)]), ("Without", whole)]:
+        low, high = wilson_interval(credit.sum(), len(credit))
+        found = interval({"accuracy": credit.mean(), "ci_low": low, "ci_high": high})
+        lines.append([trained, f"{len(credit):,}", found])
+    lines.append(["The paper's, which doesn't say", f"{len(whole):,}", PUBLISHED_PROBES[name]["no_story"]])
+    return table(["Trained", "Test rows", "Accuracy without the story, % (95% interval)"], lines)
 
 
 def corpus_size() -> str:
@@ -155,6 +167,7 @@ BLOCKS = (
     published,
     gaps,
     each_seed,
+    no_story,
     corpus_size,
     heads,
     recipes,

@@ -25,12 +25,12 @@ def read(path: str | Path) -> Any:
     return json.loads((RESULTS / path).read_text(encoding="utf-8"))
 
 
-def records(paper_table: str, name: str, probe: str = FULL, **changes: Any) -> list[RunRecord]:
+def records(paper_table: str, name: str, probe: str = FULL, retrained: bool = False, **changes: Any) -> list[RunRecord]:
     """A row's runs under today's recipe and `changes`, with whichever vectors stood in for GloVe."""
     identity = publishable(recipe_of(ROWS[name], 0, changes))
     if probe != FULL:
-        identity["probe_stories"] = PROBE_STORIES.get(name)
-    place = run_of(paper_table, name, 0, probe).place
+        identity["probe_stories"] = None if retrained else PROBE_STORIES.get(name)
+    place = run_of(paper_table, name, 0, probe, retrained).place
     free = ("seed", "vectors", *["split_seed"] * ROWS[name].over_splits)
     return matching(RESULTS / "runs" / place, {k: v for k, v in identity.items() if k not in free})
 
