@@ -52,7 +52,7 @@ def no_story(name: str) -> str:
         low, high = wilson_interval(credit.sum(), len(credit))
         found = interval({"accuracy": credit.mean(), "ci_low": low, "ci_high": high})
         lines.append([trained, f"{len(credit):,}", found])
-    lines.append(["The paper's, which doesn't say", f"{len(whole):,}", PUBLISHED_PROBES[name]["no_story"]])
+    lines.append(["The paper's, which doesn't say", f"{len(whole):,}", str(PUBLISHED_PROBES[name]["no_story"])])
     return table(["Trained", "Test rows", "Accuracy without the story, % (95% interval)"], lines)
 
 
