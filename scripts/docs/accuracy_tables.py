@@ -10,7 +10,8 @@ from result_files import RESULTS, difference_of_runs, interval, minutes, over_se
 from hf_diffnet.reproduction.records import RunRecord, earned, right_probabilities
 from hf_diffnet.reproduction.summary import describe_difference, summarise_table, to_markdown
 from hf_diffnet.reproduction.tables import PUBLISHED_PROBES, TABLES
-from hf_diffnet.statistics import compare, correct_together, wilson_interval
+from hf_diffnet.statistics import accuracy as measure_accuracy
+from hf_diffnet.statistics import compare, correct_together
 
 LANGUAGES = {"es": "Spanish", "eu": "Basque", "zh": "Chinese"}
 HEADS = {"plain": "Plain", "paper": "Diff-Net", "sharp": "Diff-Net, sharp attention"}
@@ -46,12 +47,11 @@ def each_seed(*names: str) -> str:
 
 def no_story(name: str) -> str:
     (probed,), (retrained,) = (records("probes", name, "no_story", again) for again in (False, True))
-    few, whole = (earned(right_probabilities(run)) for run in (probed, retrained))
-    lines = []
-    for trained, credit in [("With stories", few), ("Without", whole[: len(few)]), ("Without", whole)]:
-        low, high = wilson_interval(credit.sum(), len(credit))
-        found = interval({"accuracy": credit.mean(), "ci_low": low, "ci_high": high})
-        lines.append([trained, f"{len(credit):,}", found])
+    few, whole = ([[right, 1 - right] for right in right_probabilities(run)] for run in (probed, retrained))
+    lines = [
+        [trained, f"{len(scores):,}", interval(measure_accuracy(scores, [0] * len(scores)))]
+        for trained, scores in [("With stories", few), ("Without", whole[: len(few)]), ("Without", whole)]
+    ]
     lines.append(["The paper's, which doesn't say", f"{len(whole):,}", str(PUBLISHED_PROBES[name]["no_story"])])
     return table(["Trained", "Test rows", "Accuracy without the story, % (95% interval)"], lines)
 

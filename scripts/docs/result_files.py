@@ -55,5 +55,5 @@ def difference_of_runs(first: Sequence[RunRecord], second: Sequence[RunRecord]) 
     return describe_difference(compare(ours, theirs))
 
 
-def interval(scores: Mapping[str, float]) -> str:
+def interval(scores: Mapping[str, Any]) -> str:
     return "{:.1f} ({:.1f} to {:.1f})".format(*(100 * scores[key] for key in ("accuracy", "ci_low", "ci_high")))
