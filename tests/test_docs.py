@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -148,6 +149,17 @@ def test_blocks_are_found_with_their_marks_and_without_their_output():
     )
     found = [(block.code.split(), block.reason) for block in blocks(text)]
     assert found == [(["a", "b"], "slow"), (["c"], None), (["hf-diffnet", "e"], None)]
+
+
+def test_two_generated_blocks_of_one_name_are_refused(monkeypatch):
+    def gaps():
+        return "Another table."
+
+    monkeypatch.syspath_prepend(ROOT / "scripts/docs")
+    regenerate = runpy.run_path(str(ROOT / "scripts/docs/update_docs.py"))["regenerate"]
+    monkeypatch.setattr("speed_tables.BLOCKS", [gaps])
+    with pytest.raises(SystemExit, match=r"accuracy_tables\.py and speed_tables\.py both have a block `gaps`"):
+        regenerate("<!-- generated: gaps -->\n<!-- end -->")
 
 
 def prose_of(path):

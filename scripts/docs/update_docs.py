@@ -6,6 +6,7 @@ NAME is a function in the `BLOCKS` of any module in this folder.
 import argparse
 import re
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
@@ -41,9 +42,17 @@ def card(name: str, run: RunRecord) -> str:
     return str(model_card(run))
 
 
+def block_makers() -> dict[str, Callable[..., str]]:
+    makers: dict[str, Callable[..., str]] = {}
+    for path in sorted(Path(__file__).parent.glob("*.py")):
+        for maker in getattr(import_module(path.stem), "BLOCKS", ()):
+            if (first := makers.setdefault(maker.__name__, maker)) is not maker:
+                sys.exit(f"{first.__module__}.py and {path.name} both have a block `{maker.__name__}`. Rename one.")
+    return makers
+
+
 def regenerate(text: str) -> str:
-    modules = [import_module(path.stem) for path in Path(__file__).parent.glob("*.py")]
-    makers = {maker.__name__: maker for module in modules for maker in getattr(module, "BLOCKS", ())}
+    makers = block_makers()
 
     def block(found: re.Match[str]) -> str:
         name, *arguments = found[2].split()
