@@ -4,6 +4,7 @@ import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -22,10 +23,10 @@ SCRIPTS = Path(__file__).parents[2] / "scripts/benchmarks"
 def run_script(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(SCRIPTS)
 
-    def run(script, *words, one_of_many=None):
+    def run(script, *words, one_of_many=None, status=0):
         output = ["--output-dir", tmp_path] if one_of_many else ["--output", tmp_path / "found.json"]
         monkeypatch.setattr(sys, "argv", [script, *map(str, [*words, *output])])
-        with pytest.raises(SystemExit, match="0"):
+        with pytest.raises(SystemExit, match=f"^{status}$"):
             runpy.run_path(str(SCRIPTS / script), run_name="__main__")
         return json.loads((tmp_path / (one_of_many or "found.json")).read_text())
 
@@ -106,7 +107,11 @@ def test_the_leaderboards_model_answers_v1_5_test_and_is_scored_on_unseen_rows_a
     write_official(tmp_path / "cloze_test_val__winter2018.csv", val)
     write_official(tmp_path / "cloze_test_test__winter2018.csv", hidden, answers=False)
     write_official(tmp_path / "cloze_test_test__spring2016.csv", val[:3] + unseen)
+    with monkeypatch.context() as stopped:
+        stopped.setattr("hf_diffnet.data.writing.write_submission", Mock(side_effect=KeyboardInterrupt))
+        kept = measure("leaderboard.py", "--model-dir", tmp_path / "model", status=130)
     found, model = measure("leaderboard.py", "--model-dir", tmp_path / "model"), load_model(tmp_path / "model")
+    assert found == kept
     assert found["trained_rows"] == 20 and found["unseen_v1.0_test"] == pytest.approx(evaluate_model(model, unseen))
     answers = zipfile.Path(tmp_path / "model/answer.zip", "answer.txt").read_text().split()[1:]
     assert [int(line[-1]) - 1 for line in answers] == [row["label"] for row in model.predict(hidden)]
