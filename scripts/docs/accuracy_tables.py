@@ -5,7 +5,7 @@ from statistics import mean
 from typing import Any
 
 import numpy as np
-from result_files import RESULTS, difference_of_runs, interval, minutes, over_seeds, read, records, table
+from result_files import RESULTS, difference_of_runs, interval, minutes, over_seeds, read, records, table, timed_runs
 
 from hf_diffnet.reproduction.records import RunRecord, earned, right_probabilities
 from hf_diffnet.reproduction.summary import describe_difference, summarise_table, to_markdown
@@ -101,7 +101,7 @@ def costs(*names: str) -> str:
     def line(name: str, runs: list[RunRecord]) -> list[str]:
         times = [f"{minutes(name, key):.1f}" for key in ("seconds", "scoring_seconds")]
         error = mean(run["test"]["calibration_error"] for run in runs)
-        return [f"`{name}`", *times, f"{runs[0]['peak_memory_gb']:.1f}", f"{error:.1%}"]
+        return [f"`{name}`", *times, f"{timed_runs(name)[0]['peak_memory_gb']:.1f}", f"{error:.1%}"]
 
     header = ["Recipe", "Minutes to train", "Minutes to score test", "Peak GB", "Calibration error"]
     return table(header, [line(name, records("recipes", name)) for name in names])

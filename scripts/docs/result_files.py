@@ -35,11 +35,15 @@ def records(paper_table: str, name: str, probe: str = FULL, retrained: bool = Fa
     return matching(RESULTS / "runs" / place, {k: v for k, v in identity.items() if k not in free})
 
 
-def minutes(name: str, key: str = "seconds", **changes: Any) -> float | None:
-    """The mean over a row's runs that had both cores. The others ran side by side, under `--jobs`."""
+def timed_runs(name: str, **changes: Any) -> list[RunRecord]:
+    """A row's runs that had both cores. The others ran side by side, under `--jobs`."""
     runs = records("recipes", name, **changes)
-    timed = [run[key] / 60 for run in runs if run["hardware"]["threads"] == run["hardware"]["cores"]]
-    return mean(timed) if timed else None
+    return [run for run in runs if run["hardware"]["threads"] == run["hardware"]["cores"]]
+
+
+def minutes(name: str, key: str = "seconds", **changes: Any) -> float | None:
+    runs = timed_runs(name, **changes)
+    return mean(run[key] / 60 for run in runs) if runs else None
 
 
 def table(header: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
