@@ -56,6 +56,13 @@ def no_story(name: str) -> str:
     return table(["Trained", "Test rows", "Accuracy without the story, % (95% interval)"], lines)
 
 
+def leaderboard() -> str:
+    found = read("leaderboard.json")
+    scores = found["unseen_v1.0_test"]
+    line = [f"`{found['recipe']['name']}`", f"{found['trained_rows']:,}", f"{scores['n']:,}", interval(scores)]
+    return table(["Recipe", "Rows of v1.5 val", "Unseen rows of v1.0 test", "Accuracy, % (95% interval)"], [line])
+
+
 def corpus_size() -> str:
     def accuracies(name: str) -> list[float]:
         return [run["test"]["accuracy"] for run in records("uw", name)]
@@ -168,6 +175,7 @@ BLOCKS = (
     gaps,
     each_seed,
     no_story,
+    leaderboard,
     corpus_size,
     heads,
     recipes,
