@@ -3,8 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Sequence
-from functools import cache, partial
-from importlib.util import find_spec
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
@@ -58,22 +57,11 @@ def _open_diffnet(kind: str, folder: Path, place: dict[str, Any], token: str | b
     return DiffNetSystem(model.to(place["device"]))
 
 
-def _open_exported(name: object, kind: str, folder: Path, int8: bool, token: str | bool | None) -> System:
-    """From the cache. In float32 that only saves time, so torch scores if it has an accelerator or the export fails."""
-    from .systems.onnx_cache import CachedExport
+def _open_int8(name: object, kind: str, folder: Path, token: str | bool | None) -> System:
+    from .systems.int8 import CachedExport
 
-    if found := (cached := CachedExport(folder, int8)).open():
-        return found
-    place = _place("cpu" if int8 else None, None)
-    original = cache(partial(_open_diffnet, kind, folder, place, token))
-    if int8:
-        return cached.make(original, name)
-    system = original()
-    try:
-        return cached.make(original, name) if place["device"] == "cpu" else system
-    except ModelError as error:
-        logger.warning(f"{error} Going on without it. To skip the export, name a device, as in --device cpu.")
-        return system
+    cached = CachedExport(folder)
+    return cached.open() or cached.make(lambda: _open_diffnet(kind, folder, _place("cpu", None), token), name)
 
 
 def _open(kind: str, folder: Path, device: str | None, dtype: Any, token: str | bool | None) -> System:
@@ -83,7 +71,7 @@ def _open(kind: str, folder: Path, device: str | None, dtype: Any, token: str | 
     if kind in ("onnx", "style") and dtype:
         raise ModelError(f"{folder} holds a system of the kind {kind!r}, whose dtype can't be chosen.")
     if kind == "onnx":
-        from .systems.onnx_model import ExportedSystem
+        from .systems.exported import ExportedSystem
 
         return ExportedSystem(folder)
     if kind == "style":
@@ -166,8 +154,7 @@ def load_model(
     MODEL is a folder or a Hub repository, `predictions:FILE`, a transformers model in memory, or a function from a
     story and its endings to their scores. No code that came with a model is run, and nothing is unpickled.
     `device` defaults to the accelerator that torch finds, and `dtype` to float32. A model in memory stays as it is
-    unless one is given. `dtype="int8"` scores a saved Diff-Net with a cached ONNX export. With neither argument and
-    the `onnx` extra, `builtin:ranker` uses one in float32.
+    unless one is given. `dtype="int8"` scores a saved Diff-Net with a cached ONNX export.
     `revision` and `token` are for a model on the Hub. `scoring` is `sum`, `per-char`, `per-token`
     or `pmi`, for a causal language model or a harness log. `tokenizer` replaces a stock model's own.
     """
@@ -197,13 +184,9 @@ def load_model(
         raise ModelError(f"int8 is for a Diff-Net that isn't exported yet, and {model} is of the kind {kind!r}.")
     if int8 and device not in (None, "cpu"):
         raise ModelError(f"int8 runs on the CPU, not on {device}.")
-    by_default = model == DEFAULT_MODEL and not (device or dtype) and all(map(find_spec, ("onnx", "onnxruntime")))
     with opening_model(model, folder):
         if kind in STOCK_KINDS:
             return _open_stock(kind, folder, _place(device, dtype), tokenizer, scoring)
-        if int8 or by_default:
-            system = _open_exported(model, kind, folder, int8, token)
-        else:
-            system = _open(kind, folder, device, dtype, token)
+        system = _open_int8(model, kind, folder, token) if int8 else _open(kind, folder, device, dtype, token)
         system.trained_on = read_trained_on(folder)
     return system

@@ -10,8 +10,8 @@ from .hub.card import model_card
 from .hub.folder import CARD, RECIPE, SCORES, claim, fetch, guard_output, new_model, read_json
 from .loading import load_model
 from .systems.diffnet import DiffNetSystem
-from .systems.onnx_graph import write_export
-from .systems.onnx_model import onnx_runtime
+from .systems.exported import onnx_runtime
+from .systems.exporting import write_export
 
 
 def export_model(

@@ -142,7 +142,7 @@ class Tiny:
             kind, own = "fast", {"encoder": self.encoder("deberta-v2", nli=True), "learning_rate": 1e-3}
         elif kind in ("ranker", "adapter"):
             own = {"encoder": self.encoder("deberta-v2", nli=True), "lora_rank": 4, "adapter_only": kind == "adapter"}
-            own, kind = own | {"junk_endings": 2}, "ranker"
+            own, kind = own | {"written_lessons": 0, "passages": 16}, "ranker"
         elif kind.startswith("bilstm"):
             own = {"vectors": self.vectors(), "lstm_size": 6} | ({"encoder": self.encoder()} if "bert" in kind else {})
         else:

@@ -11,7 +11,7 @@ from ..data.overlap import count_seen
 from ..data.sources import Data, ReadOptions, load_examples
 from ..loading import Models, load_model
 from ..statistics import accuracy, calibration_error, compare, correct_together, credits
-from ..systems.base import System
+from ..systems.base import System, warn_of_cuts
 
 
 def warn_if_seen(rows: Sequence[Example], keys: frozenset[str], whose: str = "The model") -> int:
@@ -46,8 +46,10 @@ def measure(system: System, rows: Sequence[Example], whose: str) -> tuple[dict[s
     """A system's figures, its scores, and what it earns on each row."""
     seen = warn_if_seen(rows, system.trained_on, whose)
     system.check(rows)
-    scores = system.score(tqdm(rows, desc="Scoring", unit="story", leave=False, delay=2))
-    summary = summarise(scores, rows, seen) | {"rows_cut": scores.cut}
+    found = [one for _, one in system.judged(tqdm(rows, desc="Scoring", unit="story", leave=False, delay=2))]
+    scores, cut = [one.scores for one in found], [any(one.cut) for one in found]
+    warn_of_cuts(cut)
+    summary = summarise(scores, rows, seen) | {"rows_cut": sum(cut)}
     return summary, scores, credits(scores, [row["label"] for row in rows])
 
 

@@ -8,11 +8,12 @@ from typing import Any
 from ..data.examples import UNKNOWN, Example
 from ..data.options import ReadOptions
 from ..data.sources import Data, one_or_more, stream_rows
-from ..data.text import split_sentences, word_spans
+from ..data.text import word_spans
 from ..errors import DiffNetError
 from ..loading import Models, load_model
+from ..modeling.sentences_diffnet import split_sentences
 from ..statistics import winners
-from ..systems.base import System
+from ..systems.base import System, scores_of, warn_of_cuts
 from .report import Report, paragraph, percent
 
 Explained = Mapping[str, Any]
@@ -149,6 +150,7 @@ def _unexplained(example: Example, scores: list[float]) -> dict[str, Any]:
         "label": best[0],
         "tie": len(best) > 1,
         "scores": scores,
+        "cut": False,
         "scores_without_story": None,
         "sentences": [],
         "words": [[] for _ in example["endings"]],
@@ -156,7 +158,9 @@ def _unexplained(example: Example, scores: list[float]) -> dict[str, Any]:
 
 
 def _explain_one(system: System, example: Example) -> dict[str, Any]:
-    scored = iter(system.score(_variants(example)))
+    found = [prediction for _, prediction in system.judged(_variants(example))]
+    warn_of_cuts([any(found[0].cut)])
+    scored = (prediction.scores for prediction in found)
     scores, without_story = next(scored), next(scored)
     best = winners(scores)
 
@@ -171,6 +175,7 @@ def _explain_one(system: System, example: Example) -> dict[str, Any]:
         for at, ending in enumerate(example["endings"])
     ]
     return _unexplained(example, scores) | {
+        "cut": any(found[0].cut),
         "scores_without_story": without_story,
         "sentences": sentences,
         "words": words,
@@ -211,5 +216,5 @@ def explain(
     rows = _first(every_row, first)
     system = load_model(model)
     if system.stored:
-        return Explanation({"stories": list(map(_unexplained, rows, system.score([*rows, *every_row])))})
+        return Explanation({"stories": list(map(_unexplained, rows, scores_of(system, [*rows, *every_row])))})
     return Explanation({"stories": [_explain_one(system, row) for row in rows]})

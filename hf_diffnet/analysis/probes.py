@@ -7,10 +7,10 @@ from tqdm.auto import tqdm
 
 from ..data.examples import UNKNOWN, Example
 from ..data.overlap import story_groups
-from ..data.text import split_sentences
 from ..errors import DataError
+from ..modeling.sentences_diffnet import split_sentences
 from ..statistics import Accuracy, Comparison, accuracy, compare, correct_together, credits
-from ..systems.base import System
+from ..systems.base import System, scores_of
 
 # Each position costs a pass over the data. Past this one, only a story's last sentence gets a probe.
 MAX_POSITION = 10
@@ -104,7 +104,7 @@ def run_probes(
     labels = [example["label"] for example in examples]
     if UNKNOWN in labels:
         raise DataError(f"Row {examples[labels.index(UNKNOWN)]['id']!r} has no answer, and the probes need one.")
-    scores = system.score(examples) if scores is None else scores
+    scores = scores_of(system, examples) if scores is None else scores
     probes: dict[str, Probe] = {}
     changes: dict[str, Comparison] = {}
     for key, rows in tqdm(probe_examples(examples, seed).items(), "Probes", leave=False, disable=None):
@@ -114,7 +114,7 @@ def run_probes(
         elif system.stored and key != FULL:
             continue
         else:
-            fresh = dict(zip(changed, system.score(rows[at] for at in changed), strict=True))
+            fresh = dict(zip(changed, scores_of(system, [rows[at] for at in changed]), strict=True))
             probed = [fresh.get(at, row) for at, row in enumerate(scores)]
         probes[key] = {
             "title": probe_title(key),

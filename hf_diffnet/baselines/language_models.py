@@ -1,6 +1,5 @@
 """The systems `lm`, `pmi` and `style-lm`, on the UW system's LSTM or on any causal model."""
 
-import inspect
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -21,8 +20,11 @@ from ..modeling.layouts_diffnet import fit
 from ..modeling.pretrained_diffnet import load_weights, refuse_missing
 from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..modeling.words_diffnet import PLAIN_QUOTES, UNKNOWN_WORD, split_words
-from ..systems.base import Cache, System, WithCuts, batch_tokens, in_batches, uncached
-from ..systems.causal import MAX_LOGITS, padded, start_token
+from ..systems import causal
+from ..systems.base import Prediction, System
+from ..systems.batches import Cache, batch_tokens, in_batches, uncached
+from ..systems.causal import MAX_LOGITS, padded
+from ..systems.threads import scoring_with
 from .style import StyleClassifier
 
 START = "<s>"
@@ -39,40 +41,21 @@ def lower_words(text: str, authors_code: bool = False) -> list[str]:
 
 class LanguageModel(nn.Module, ABC):
     start_id: int
-    vocabulary_size: int
     max_length = MAX_LENGTH
 
     @abstractmethod
     def token_ids(self, text: str, follows_text: bool) -> list[int]: ...
 
     @abstractmethod
-    def last_logits(self, ids: Tensor, count: int) -> Tensor:
-        """The logits (rows, count, vocabulary) after each of the last `count` tokens."""
+    def _log_probabilities(self, queries: Sequence[Query]) -> list[np.ndarray]: ...
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...
 
-    @torch.no_grad()
-    def _log_probabilities(self, queries: Sequence[Query]) -> list[np.ndarray]:
-        device = next(self.parameters()).device
-
-        def run(batch: list[Query]) -> np.ndarray:
-            # Padding follows the text, so a causal model never sees it.
-            targets = padded([[IGNORED_LABEL] * (len(ids) - n - 1) + ids[-n:] for ids, n in batch], IGNORED_LABEL)
-            count = targets.shape[1] - min(len(ids) - n - 1 for ids, n in batch)
-            logits = self.last_logits(padded([ids[:-1] for ids, _ in batch]).to(device), count).float()
-            losses = functional.cross_entropy(
-                logits.flatten(0, 1), targets[:, -count:].flatten().to(device), reduction="none"
-            )
-            return -losses.reshape(len(batch), count).sum(1, keepdim=True).cpu().numpy()
-
-        tokens = min(batch_tokens(device.type), 2 * MAX_LOGITS // self.vocabulary_size)
-        return in_batches(queries, lambda query: (1, len(query[0])), run, tokens)
-
-    def features(self, examples: Sequence[Example], cache: Cache = uncached) -> WithCuts[np.ndarray]:
-        """For each ending, log p(ending | story), log p(ending) and their difference."""
+    def features(self, examples: Sequence[Example], cache: Cache = uncached) -> tuple[list[np.ndarray], list[bool]]:
+        """For each ending, log p(ending | story), log p(ending) and their difference. And which rows were cut."""
         queries: list[Query] = []
-        cut = 0
+        cut = []
         for example in examples:
             story = self.token_ids(" ".join(example["story"]), follows_text=False)
             was_cut = False
@@ -81,12 +64,12 @@ class LanguageModel(nn.Module, ABC):
                 context, endings, shortened = fit(context, endings, self.max_length - 1)
                 queries += [([self.start_id, *context, *ending], len(ending)) for ending in endings]
                 was_cut |= shortened
-            cut += was_cut
+            cut.append(was_cut)
         values = iter(cache(self._log_probabilities, queries))
         pairs = [
             np.array([next(values) for _ in range(2 * len(row["endings"]))], float).reshape(2, -1) for row in examples
         ]
-        return WithCuts((np.stack([given, alone, given - alone], axis=1) for given, alone in pairs), cut)
+        return [np.stack([given, alone, given - alone], axis=1) for given, alone in pairs], cut
 
 
 class LSTMLanguageModel(LanguageModel):
@@ -109,9 +92,27 @@ class LSTMLanguageModel(LanguageModel):
         return self.look_up(lower_words(text, self.authors_code))
 
     def last_logits(self, ids: Tensor, count: int) -> Tensor:
+        """The logits (rows, count, vocabulary) after each of the last `count` tokens."""
         with torch.autocast("cpu", enabled=False):
             states, _ = self.lstm(self.dropout(self.embedding(ids)))
         return self.output(self.dropout(states[:, -count:]))
+
+    @torch.no_grad()
+    def _log_probabilities(self, queries: Sequence[Query]) -> list[np.ndarray]:
+        device = next(self.parameters()).device
+
+        def run(batch: list[Query]) -> np.ndarray:
+            # Padding follows the text, so a causal model never sees it.
+            targets = padded([[IGNORED_LABEL] * (len(ids) - n - 1) + ids[-n:] for ids, n in batch], IGNORED_LABEL)
+            count = targets.shape[1] - min(len(ids) - n - 1 for ids, n in batch)
+            logits = self.last_logits(padded([ids[:-1] for ids, _ in batch]).to(device), count).float()
+            losses = functional.cross_entropy(
+                logits.flatten(0, 1), targets[:, -count:].flatten().to(device), reduction="none"
+            )
+            return -losses.reshape(len(batch), count).sum(1, keepdim=True).cpu().numpy()
+
+        tokens = min(batch_tokens(device.type), 2 * MAX_LOGITS // self.vocabulary_size)
+        return in_batches(queries, lambda query: (1, len(query[0])), run, tokens)
 
     def forward(self, input_ids: Tensor, labels: Tensor) -> dict[str, Tensor]:
         logits = self.last_logits(input_ids, input_ids.shape[1])
@@ -131,18 +132,17 @@ class CausalLanguageModel(LanguageModel):
         super().__init__()
         self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         self.model, missing = load_weights(AutoModelForCausalLM, name, dtype=torch.float32, trust_remote_code=False)
-        self.start_id = start_token(self.model, self.tokenizer)
+        self.scorer = causal.CausalSystem(self.model, self.tokenizer, "sum")
+        self.start_id = self.scorer.start
         refuse_missing(name, missing)
-        self.vocabulary_size = len(self.tokenizer)
         self.max_length = min(MAX_LENGTH, getattr(self.model.config, "max_position_embeddings", MAX_LENGTH))
 
     def token_ids(self, text: str, follows_text: bool) -> list[int]:
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
         return self.tokenizer(" " * follows_text + " ".join(text.split()), **options)["input_ids"]
 
-    def last_logits(self, ids: Tensor, count: int) -> Tensor:
-        keep = {"logits_to_keep": count} if "logits_to_keep" in inspect.signature(self.model.forward).parameters else {}
-        return self.model(input_ids=ids, use_cache=False, **keep).logits[:, -count:]
+    def _log_probabilities(self, queries: Sequence[Query]) -> list[np.ndarray]:
+        return self.scorer.likelihoods([causal.Query(ids[:-count], [ids[-count:]]) for ids, count in queries])
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
@@ -169,14 +169,15 @@ class LanguageModelSystem(System):
     def frozen_model(self) -> LanguageModel:
         return self.language_model
 
-    def features(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
-        return self.language_model.features(examples, self.cache)
+    def features(self, examples: Sequence[Example]) -> tuple[list[np.ndarray], list[bool]]:
+        with scoring_with(self.language_model):
+            return self.language_model.features(examples, self.cache)
 
-    def logits(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
-        features = self.features(examples)
+    def judge(self, examples: Sequence[Example]) -> list[Prediction]:
+        features, cut = self.features(examples)
         if self.style is not None:
-            return WithCuts(self.style.logits(examples, features), features.cut)
-        return WithCuts((values[:, _COLUMNS[self.kind]] for values in features), features.cut)
+            return list(map(self.prediction, self.style.logits(examples, features), cut))
+        return list(map(self.prediction, (values[:, _COLUMNS[self.kind]] for values in features), cut))
 
     def save(self, folder: Path) -> None:
         self.language_model.save(folder)

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import warnings
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
@@ -65,7 +64,8 @@ def _predictions(arguments: argparse.Namespace) -> Iterable[Prediction]:
     if sizes[1] and not system.fit_line:
         deque(given_examples(arguments), maxlen=0)  # raises, with the places of the rows that have one ending
     system.check(given_examples(arguments, lone_endings=True))
-    predictions = system.predict(given_examples(arguments, lone_endings=True), min_fit=arguments.min_fit)
+    rows = system.judged(given_examples(arguments, lone_endings=True))
+    predictions = (found.to_dict(row, arguments.min_fit) for row, found in rows)
     return tqdm(predictions, total=sizes.total(), desc="Scoring", unit="story", leave=False, delay=2)
 
 
@@ -73,9 +73,7 @@ def _arriving_predictions(arguments: argparse.Namespace) -> Iterator[Prediction]
     system = load(arguments.models, arguments)
     parts = arriving_rows(arguments.data, read_options(arguments), lone_endings=bool(system.fit_line))
     for rows in [[row for part in parts for row in part]] if system.stored else parts:
-        with warnings.catch_warnings():  # forgets the warnings so far, or only the first cut row would get one
-            predictions = list(system.predict(list(_checked(rows, arguments)), min_fit=arguments.min_fit))
-        yield from predictions
+        yield from (found.to_dict(row, arguments.min_fit) for row, found in system.judged(_checked(rows, arguments)))
 
 
 def _story_lines(prediction: Prediction, arguments: argparse.Namespace) -> Iterator[str]:
@@ -84,6 +82,11 @@ def _story_lines(prediction: Prediction, arguments: argparse.Namespace) -> Itera
         tie = " (a tie)" * (picked and prediction["tie"])
         fit = f"fit {prediction['fit'][index]:.2f}  " if prediction["fit"] else ""
         yield f"{'*' if picked else ' '} {score:6.1%}  {fit}{printable(ending)}{tie}"
+        if conflict := prediction["conflicts"][index]:
+            yield f"    This:        {printable(conflict['text'])}"
+            yield f"    contradicts: {printable(conflict['earlier'])}"
+    if prediction["cut"]:
+        yield "The text was longer than this model takes, and was cut."
     if prediction["none_fits"]:
         yield f"None fits: every fit is under {arguments.min_fit:g}."
 
@@ -91,7 +94,9 @@ def _story_lines(prediction: Prediction, arguments: argparse.Namespace) -> Itera
 def _row_line(prediction: Prediction) -> str:
     label, fits = prediction["label"], prediction["fit"]
     fit = f"fit {' '.join(f'{each:.2f}' for each in fits)}  " if fits else ""
-    notes = " (a tie)" * prediction["tie"] + " (none fits)" * bool(prediction["none_fits"])
+    notes = (
+        " (a tie)" * prediction["tie"] + " (none fits)" * bool(prediction["none_fits"]) + " (cut)" * prediction["cut"]
+    )
     return printable(
         f"{prediction['id']}  [{label}] {prediction['scores'][label]:6.1%}  {fit}{prediction['ending']}{notes}"
     )

@@ -17,10 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recipe", metavar="NAME|FILE", help=recipes)
     parser.add_argument(
         "--train",
-        required=True,
         action="append",
         metavar="DATA",
         help="a file, or a split such as xstorycloze-en:train; repeat it for several",
+    )
+    parser.add_argument(
+        "--text", nargs="+", action="extend", metavar="PATH", help="files or folders of plain prose, with no labels"
     )
     parser.add_argument("--validation", metavar="DATA", help="chooses the epoch (default: rows held out of --train)")
     parser.add_argument("--test", metavar="DATA", help="scored once, at the end")
@@ -56,6 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
     scores = train(
         load_recipe(arguments.recipe or starting_recipe(arguments.start_from), **changes),
         train=arguments.train,
+        text=arguments.text,
         validation=arguments.validation,
         test=arguments.test,
         output_dir=arguments.output_dir,

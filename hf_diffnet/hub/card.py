@@ -53,7 +53,8 @@ def rebuild_command(scores: Mapping[str, Any]) -> str:
 
 def _results(scores: Mapping[str, Any]) -> list[dict[str, Any]]:
     data = scores["data"]
-    names = {"validation": f"held out of {data['train']['name']}"} | {split: data[split]["name"] for split in data}
+    names = {split: data[split]["name"] for split in data}
+    names.setdefault("validation", f"held out of {names.get('train')}")
     return [
         {"split": split, "name": names[split], **scores[split]} for split in ("test", "validation") if scores[split]
     ]
@@ -80,7 +81,7 @@ def model_card(scores: Mapping[str, Any]) -> ModelCard:
     metadata = ModelCardData(
         model_name=f"hf-diffnet {recipe['name']}",
         base_model=scores["base_model"],
-        language=scores["data"]["train"]["language"],
+        language=next(iter(scores["data"].values()))["language"],
         library_name="transformers" if is_diffnet else "hf-diffnet",
         tags=[
             "story-cloze",

@@ -13,7 +13,7 @@ TASK = "story-cloze"
 
 CHOICES = {
     "encoder_type": ("transformer", "bilstm"),
-    "layout": ("ending-story", "story-ending", "shared", "story-first"),
+    "layout": ("ending-story", "story-ending", "shared", "story-first", "prose"),
     "head": ("diffnet", "linear"),
     "attention": ("modified", "original", "dot", "mean", "sharp"),
     "activation": ("selu", "tanh"),
@@ -44,6 +44,7 @@ class DiffNetConfig(PreTrainedConfig):
         encoder_config: The transformer's config. Beside a BiLSTM, it is the frozen BERT of equation 16.
         layout: How the transformer reads a row: once for each ending, as `ending-story` or `story-ending`,
             or the story once for all its endings, which it attends to (`shared`) or doesn't (`story-first`).
+            `prose` takes text of any length and finds conflicts; see `readings_diffnet.py`.
         head: `diffnet`, or `linear` for one layer on the first token, the paper's "BERT".
         match_module: Equations 8 and 9.
         discriminative_module: Equations 10 and 11.
@@ -55,6 +56,7 @@ class DiffNetConfig(PreTrainedConfig):
         embedding_l2: The weight of the sum of squares of those vectors in the loss.
         fit_loss_weight: The weight of a binary cross-entropy on each ending alone. Above 0, the model has a fit.
         fit_line: The slope and intercept that turn a logit into the log-odds of that fit, once it is calibrated.
+        fault_lines: In the `prose` layout, the same for the log-odds of a misfit, and for those of a conflict.
     """
 
     model_type = "diffnet"
@@ -85,6 +87,7 @@ class DiffNetConfig(PreTrainedConfig):
 
     fit_loss_weight: float = 0.0
     fit_line: Any = None
+    fault_lines: Any = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format_version(self.format_version, "The model's config")
@@ -123,6 +126,8 @@ class DiffNetConfig(PreTrainedConfig):
             raise ValueError(f"temperature is {self.temperature}, and must be above 0.")
         if self.encoder_type == "bilstm" and (self.nli_labels or self.layout in ONE_SEQUENCE_LAYOUTS):
             raise ValueError("An NLI head and a layout that reads the story once need a transformer encoder.")
+        if self.layout == "prose" and not self.fit_loss_weight:
+            raise ValueError("The prose layout judges each ending alone. Set fit_loss_weight above 0, and head=linear.")
         if self.fit_loss_weight and (self.head != "linear" or self.layout == "shared" or self.encoder_type == "bilstm"):
             raise ValueError(
                 "A fit must depend on no other ending. With fit_loss_weight above 0, use a transformer, head=linear "

@@ -32,15 +32,16 @@ def is_deberta_v3(config: Any) -> bool:
     )
 
 
-class _Packing:
+class Packing:
     """Moves states between (rows, L, H) and (kept tokens, H). Without `kept` (rows, L), it leaves them as they are."""
 
-    def __init__(self, kept: Tensor | None) -> None:
+    def __init__(self, kept: Tensor | None, rounded: bool = True) -> None:
         self.places = None
         if kept is not None:
             tokens = kept.flatten().nonzero()[:, 0]
             # oneDNN keeps a kernel for each size that it meets, so a batch is rounded up with unread tokens.
-            self.kept = functional.pad(tokens, (0, -len(tokens) % SIZE_STEP if len(tokens) >= MIN_TOKENS else 0))
+            spare = -len(tokens) % SIZE_STEP if rounded and len(tokens) >= MIN_TOKENS else 0
+            self.kept = functional.pad(tokens, (0, spare))
             self.places = (kept.flatten().cumsum(0) - 1).reshape(kept.shape)
 
     def pack(self, states: Tensor) -> Tensor:
@@ -58,14 +59,21 @@ def _bucket(distances: Tensor, near: int, longest: int) -> Tensor:
     return torch.where(distances.abs() <= near, distances, distances.sign() * (near + steps))
 
 
-def _relative_embeddings(encoder: nn.Module, reach: int | Tensor, device: torch.device) -> Relative:
-    """A table, and which of its rows stand for the distances from 1 - reach to reach - 1."""
+def position_rows(encoder: nn.Module, reach: int | Tensor, device: torch.device) -> Tensor:
+    """Which rows of the table of positions stand for the distances from 1 - reach to reach - 1."""
     buckets = encoder.position_buckets
     distances = torch.arange(1 - reach, reach, device=device)
-    rows = (_bucket(distances, buckets // 2, encoder.max_relative_positions) + buckets).clamp(0, 2 * buckets - 1)
+    return (_bucket(distances, buckets // 2, encoder.max_relative_positions) + buckets).clamp(0, 2 * buckets - 1)
+
+
+def position_table(encoder: nn.Module, device: torch.device) -> Tensor:
     # The modules are called, and their weights not read, since offloading brings a weight back only for a call.
-    table = encoder.rel_embeddings(torch.arange(2 * buckets, device=device))
-    table = getattr(encoder, "LayerNorm", nn.Identity())(table)
+    table = encoder.rel_embeddings(torch.arange(2 * encoder.position_buckets, device=device))
+    return getattr(encoder, "LayerNorm", nn.Identity())(table)
+
+
+def _relative_embeddings(encoder: nn.Module, reach: int | Tensor, device: torch.device) -> Relative:
+    table, rows = position_table(encoder, device), position_rows(encoder, reach, device)
     # In an exported graph, the whole table's projections are constants.
     return (table, rows) if torch.jit.is_tracing() else (table[rows], slice(None))
 
@@ -106,8 +114,8 @@ def _layer(
     states: Tensor,
     relative: Relative,
     pairs: tuple[Tensor, Tensor],
-    asking: _Packing,
-    asked: _Packing,
+    asking: Packing,
+    asked: Packing,
 ) -> Tensor:
     attention = layer.attention.self
     heads = attention.num_attention_heads
@@ -149,7 +157,7 @@ def run_deberta(
     pairs = _pairs(distance, mask, heads)
     # Dropout keeps the padding, so that a seed draws the same wherever it runs.
     packs = not (model.training and model.config.hidden_dropout_prob) and can_read_values(states)
-    asking = asked = _Packing(mask.any(1) if packs else None)
+    asking = asked = Packing(mask.any(1) if packs else None)
     states = asked.pack(states)
 
     for layer in model.encoder.layer:
@@ -160,7 +168,7 @@ def run_deberta(
             queries, distance, mask = (take_tokens(whole, wanted) for whole in (asked.unpack(states), distance, mask))
             pairs = _pairs(distance, mask, heads)
             # An ending's padding asks for one token over and over.
-            asking = _Packing(wanted != functional.pad(wanted[:, :-1], (1, 0), value=-1) if packs else None)
+            asking = Packing(wanted != functional.pad(wanted[:, :-1], (1, 0), value=-1) if packs else None)
             queries = asking.pack(queries)
         inputs = (layer, queries, states, relative, pairs, asking, asked)
         recompute = layer.gradient_checkpointing and layer.training

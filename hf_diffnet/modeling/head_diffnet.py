@@ -67,6 +67,10 @@ class DiffNetHead(nn.Module):
         self.highway = Highway(size, config.activation) if full else None
         self.score = nn.Linear(size, 1, bias=False)  # a bias would cancel in the softmax
         self.nli = NLIClassifier(summary_size, config) if config.nli_labels else None
+        if config.layout == "prose":
+            encoder = config.transformer_config()
+            self.faults = nn.Linear(token_size, 2)
+            self.pointer = nn.Embedding(encoder.num_hidden_layers, encoder.num_attention_heads)
 
     def forward(self, encoded: Encoded, mask: Tensor) -> tuple[Tensor, Tensor]:
         """The scores (stories, endings) of equation 13, and the outputs O^E that they come from."""

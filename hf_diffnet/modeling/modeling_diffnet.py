@@ -21,19 +21,9 @@ from .head_diffnet import DiffNetHead, Highway, cosine_loss, fit_loss
 from .hub_diffnet import publish
 from .pretrained_diffnet import SAFE_LOADING, load_encoder, refuse_missing
 from .processing_diffnet import PROCESSOR_FILE, DiffNetProcessor
+from .prose_diffnet import read, verdicts
 from .tensors_diffnet import IGNORED_LABEL, as_dtype, can_read_values, check_shapes
 from .transformer_diffnet import TransformerEncoder
-
-# isort: split
-# transformers copies the files that this one imports. Some of its versions follow no import of theirs.
-from .attention_diffnet import ATTENTIONS  # noqa: F401
-from .deberta_diffnet import run_deberta  # noqa: F401
-from .layouts_diffnet import Template  # noqa: F401
-from .padding_diffnet import pad_rows  # noqa: F401
-from .pipeline_diffnet import StoryClozePipeline  # noqa: F401
-from .products_diffnet import faster_products  # noqa: F401
-from .rows_diffnet import RowMaker  # noqa: F401
-from .words_diffnet import word_inputs  # noqa: F401
 
 DEFAULT_ENCODER = "google-bert/bert-large-uncased"
 TRAINED_ON_FILE = "trained_on.json"
@@ -51,11 +41,16 @@ class DiffNetOutput(ModelOutput):
 
     `hidden_states` has the embeddings and each layer's output, as (sequences, tokens, size). As in a stock
     multiple-choice model there is a sequence for each story and ending, unless the layout reads the story once.
+
+    In the `prose` layout, `conflict_logits` has the log-odds that each ending breaks a fact, and `conflict_sentences`
+    (stories, endings, 2) the numbers, from 1, of the ending's sentence and of the story's sentence that it breaks.
     """
 
     loss: Tensor | None = None
     logits: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
+    conflict_logits: Tensor | None = None
+    conflict_sentences: Tensor | None = None
 
 
 class DiffNetForStoryCloze(PreTrainedModel):
@@ -93,6 +88,9 @@ class DiffNetForStoryCloze(PreTrainedModel):
         """Keras's defaults, which the paper had: Glorot inputs, orthogonal recurrence, a forget bias of 1."""
         if module is self.head.score and self.config.encoder_type == "transformer":
             init.normal_(module.weight, std=0.001 if self.config.nli_labels else 0.02)  # leave the NLI verdict audible
+        elif module is getattr(self.head, "faults", None):
+            init.normal_(module.weight, std=0.001)
+            init.constant_(module.bias, -5.0)  # few tokens are at fault
         elif isinstance(module, nn.Linear):
             init.xavier_uniform_(module.weight)
             if module.bias is not None:
@@ -227,16 +225,18 @@ class DiffNetForStoryCloze(PreTrainedModel):
         frozen_features: Tensor | None = None,
         labels: Tensor | None = None,
         return_dict: bool | None = None,
-        teacher_scores: Tensor | None = None,
         inputs_embeds: Tensor | None = None,
         output_hidden_states: bool | None = None,
         output_attentions: bool | None = None,
         for_a_loss: Tensor | None = None,
+        sentence_ids: Tensor | None = None,
+        story_sentence_ids: Tensor | None = None,
+        owners: Tensor | None = None,
+        recalls: Tensor | None = None,
     ) -> Any:
         """Score a batch from `DiffNetProcessor`, which says what each tensor holds.
 
-        `labels` (stories,) counts from 0. A story labelled -100 adds nothing to the loss. `teacher_scores`
-        (stories, endings) are probabilities, which the cross-entropy then aims at in place of the labels.
+        `labels` (stories,) counts from 0. A story labelled -100 adds nothing to the loss.
         `inputs_embeds` may stand for `input_ids`, with one more dimension. `DiffNetCollator` sets `for_a_loss`.
         """
         inputs: dict[str, Any] = {name: value for name, value in locals().items() if name != "self"}
@@ -247,25 +247,30 @@ class DiffNetForStoryCloze(PreTrainedModel):
         if output_hidden_states is None:
             inputs["output_hidden_states"] = self.config.output_hidden_states
         expected = self.encoder.expected_shapes(inputs) | ({} if labels is None else {"labels": "stories"})
-        if teacher_scores is not None:
-            expected |= {"labels": "stories", "teacher_scores": "stories, endings"}
         check_shapes(inputs, expected)
         mask = inputs["ending_mask"].bool()
         present = mask.any(-1)
-        encoded = self.encoder(inputs)
-        scores, outputs = self.head(encoded, mask)
+        if self.config.layout == "prose":
+            if inputs_embeds is not None or output_hidden_states:
+                raise ValueError("The prose layout takes no inputs_embeds, and gives no hidden_states.")
+            found = read(self.encoder.transformer, self.head, inputs)
+            scores, conflicts, sentences = verdicts(found, inputs, self.config.fault_lines or [[1, 0], [1, 0]])
+            outputs, more = scores, {"conflict_logits": conflicts, "conflict_sentences": sentences}
+        else:
+            encoded = self.encoder(inputs)
+            (scores, outputs), more = self.head(encoded, mask), {"hidden_states": encoded.hidden_states}
         absent = torch.finfo(scores.dtype).min
         loss = None
         if labels is not None:
-            loss = self._loss(torch.where(present, scores, absent), outputs, present, labels, teacher_scores)
+            loss = self._loss(torch.where(present, scores, absent), outputs, present, labels)
         logits = torch.where(present, scores / self.config.temperature, absent)
         if labels is None and (self.training or for_a_loss is not None):
             # The caller computes the loss. Label smoothing sums every column's log-probability, so all must be finite.
             logits = torch.where(present, logits, logits.logsumexp(-1, keepdim=True) - _ABSENT_GAP)
-        output = DiffNetOutput(loss=loss, logits=logits, hidden_states=encoded.hidden_states)
+        output = DiffNetOutput(loss=loss, logits=logits, **more)
         return output.to_tuple() if return_dict is False else output
 
-    def _loss(self, scores: Tensor, outputs: Tensor, present: Tensor, labels: Tensor, teacher: Tensor | None) -> Tensor:
+    def _loss(self, scores: Tensor, outputs: Tensor, present: Tensor, labels: Tensor) -> Tensor:
         """Equation 14, the loss on the fit, and the L2 term on the BiLSTM's word vectors."""
         counted = labels != IGNORED_LABEL
         if can_read_values(labels) and (wrong := counted & ((labels < 0) | (labels >= present.sum(-1)))).any():
@@ -274,10 +279,7 @@ class DiffNetForStoryCloze(PreTrainedModel):
                 f"labels[{row}] is {int(labels[row])}, and that story has {int(present[row].sum())} endings. "
                 "Labels count from 0."
             )
-        if teacher is None:
-            losses = functional.cross_entropy(scores, labels, ignore_index=IGNORED_LABEL, reduction="none")
-        else:
-            losses = -(teacher * scores.log_softmax(-1).masked_fill(~present, 0)).sum(-1)
+        losses = functional.cross_entropy(scores, labels, ignore_index=IGNORED_LABEL, reduction="none")
         if self.head.highway and self.config.cosine_loss_weight:
             losses = losses + self.config.cosine_loss_weight * cosine_loss(outputs, present)
         if self.config.fit_loss_weight:

@@ -24,8 +24,7 @@ from .files_diffnet import (
 )
 from .layouts_diffnet import Template, first_position
 from .padding_diffnet import pad_rows
-from .rows_diffnet import MAX_ENDING_TOKENS, PROCESSOR_FILE, WORDS_FILE, Row, RowMaker, Text, cut_message  # noqa: F401
-from .words_diffnet import word_inputs  # noqa: F401  # older transformers copy the files one import deep
+from .rows_diffnet import PROCESSOR_FILE, WORDS_FILE, Row, RowMaker, Text, cut_message
 
 MIN_LENGTH = 8
 
@@ -37,13 +36,16 @@ class DiffNetProcessor(RowMaker, ProcessorMixin):
     (stories, endings, tokens), or (stories, tokens) beside `position_ids` in the shared layout. `ending_positions`
     and `ending_mask` (stories, endings, ending tokens) say where each ending's own tokens are.
 
+    In the `prose` layout, those are (stories, readings, tokens), beside the older story's `story_ids`.
+
     With a BiLSTM, it holds `story_ids`, `story_mask`, `ending_ids`, `ending_mask` and `match_features`.
 
     Args:
         tokenizer: The transformer's tokenizer.
         words: The BiLSTM's vocabulary, in the order of its vectors.
         layout: As in `DiffNetConfig`.
-        max_length: The most tokens of a story with one of its endings.
+        max_length: The most tokens of a story with one of its endings. In the `prose` layout, how many of the story's
+            last tokens are read whole.
         with_story: Whether the transformer sees the story. The frozen BERT of equation 16 may not.
         independent: For a model with a fit. One ending is enough, and how a row is cut depends on no other ending.
     """
@@ -69,6 +71,8 @@ class DiffNetProcessor(RowMaker, ProcessorMixin):
         self.independent = independent
         self.word_ids = None if words is None else {word: index for index, word in enumerate(words)}
         self.template = None if tokenizer is None else Template.of(tokenizer)
+        if tokenizer is not None:
+            self.token_ids(["a"])  # the first call changes the tokenizer's settings, which two threads can't do at once
 
     @classmethod
     def from_encoder(cls, encoder: str | os.PathLike[str], **settings: Any) -> "DiffNetProcessor":
@@ -92,8 +96,8 @@ class DiffNetProcessor(RowMaker, ProcessorMixin):
     ) -> BatchFeature:
         """A padded batch. A story is a string or a list of sentences, and has two or more endings."""
         rows, cut = self.encode(stories, endings)
-        if cut:
-            warnings.warn(cut_message(cut, len(rows)), stacklevel=2)
+        if any(cut):
+            warnings.warn(cut_message(sum(cut), len(rows)), stacklevel=2)
         batch = self.pad(rows)
         if labels is not None:
             if len(labels) != len(rows):

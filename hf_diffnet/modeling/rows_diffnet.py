@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .layouts_diffnet import ONE_SEQUENCE_LAYOUTS, Template, fit, fit_apart, paired, shared
+from .readings_diffnet import Story
 from .words_diffnet import UNKNOWN_WORD, split_words, word_inputs
 
 PROCESSOR_FILE, WORDS_FILE = "processor_config.json", "words.json"
@@ -52,12 +53,20 @@ class RowMaker:
     def pad_id(self) -> int:
         return 0 if self.template is None else self.special_id("pad_token")
 
-    def encode(self, stories: Sequence[Text], endings: Sequence[Sequence[str]]) -> tuple[list[Row], int]:
-        """Each row's inputs as lists without padding, and how many rows had to be cut."""
+    def story(self, text: Text, window: int | None = None, latest: int | None = None) -> Story:
+        """A story in the `prose` layout."""
+        assert self.template is not None
+        return Story(text, self.token_ids, self.template, self.max_length if window is None else window, latest)
+
+    def encode(self, stories: Sequence[Text], endings: Sequence[Sequence[str]]) -> tuple[list[Row], list[bool]]:
+        """Each row's inputs as lists without padding, and whether each row had to be cut."""
         if isinstance(stories, str) or len(stories) != len(endings) or not len(stories):
             raise ValueError("Give a list of one or more stories, and a list of endings for each of them.")
         for index, (story, candidates) in enumerate(zip(stories, endings, strict=True)):
             _check_row(index, story, candidates, 1 if self.independent else 2)
+        if self.layout == "prose":
+            read = [self.story(story).row(candidates) for story, candidates in zip(stories, endings, strict=True)]
+            return read, [False] * len(read)
         texts = [
             [" ".join(text.split()) for text in (story if isinstance(story, str) else " ".join(story), *candidates)]
             for story, candidates in zip(stories, endings, strict=True)
@@ -74,7 +83,7 @@ class RowMaker:
                     f"The story that begins {story[:40]!r} has {len(candidates):,} endings, which pad to {size:,} "
                     f"tokens. The limit is {MAX_ENDING_TOKENS:,}: rank them in smaller groups."
                 )
-        return rows, len(cut)
+        return rows, [index in cut for index in range(len(rows))]
 
     def _add_tokens(self, rows: list[Row], texts: list[list[str]], template: Template) -> set[int]:
         tokens = iter(self.token_ids([text for row in texts for text in row]))

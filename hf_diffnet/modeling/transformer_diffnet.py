@@ -11,6 +11,7 @@ from .configuration_diffnet import ONE_SEQUENCE_LAYOUTS, DiffNetConfig
 from .deberta_diffnet import is_deberta_v3, run_deberta
 from .layouts_diffnet import first_position
 from .products_diffnet import faster_products
+from .prose_diffnet import PROSE_SHAPES
 from .tensors_diffnet import Encoded, take_tokens
 
 SHARED_LAYOUT_TYPES = ("bert", "distilbert", "roberta", "xlm-roberta")
@@ -34,9 +35,14 @@ class TransformerEncoder(nn.Module):
                 f"The {config.layout} layout takes BERT, DistilBERT, RoBERTa, XLM-R and DeBERTa-v3, "
                 f"not {inner.model_type}. Use the layout story-ending."
             )
+        self.reads_prose = config.layout == "prose"
+        if self.reads_prose and not is_deberta_v3(inner):
+            raise ValueError(f"The prose layout takes DeBERTa-v3, not {inner.model_type}. Use the layout story-ending.")
         self.summary_size = self.token_size = inner.hidden_size
 
     def expected_shapes(self, inputs: Mapping[str, Any]) -> dict[str, str]:
+        if self.reads_prose:
+            return dict(PROSE_SHAPES)
         sequence = "stories, tokens" if self.shared else "stories, endings, tokens"
         names = ["input_ids", "attention_mask", "token_type_ids", "segment_ids"] + ["position_ids"] * self.shared
         shapes = {**dict.fromkeys(names, sequence), "ending_positions": _ENDINGS, "ending_mask": _ENDINGS}

@@ -1,5 +1,6 @@
 """Reading, checking and writing recipes."""
 
+import logging
 import os
 import types
 from collections.abc import Iterable, Mapping
@@ -15,10 +16,12 @@ from ..files import StrPath
 from ..modeling.files_diffnet import check_format_version
 from .keys import ADDED_KEYS, RECIPE_FORMAT, SYSTEMS, Recipe
 
+logger = logging.getLogger(__name__)
+
 RECIPES = Path(__file__).parent
 DEFAULT_RECIPE = "bert-large"
 MAX_RECIPE_BYTES = 100_000
-_LOCATIONS = ("encoder", "vectors", "corpus", "language_model", "teacher")
+_LOCATIONS = ("encoder", "vectors", "corpus", "language_model")
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 
 # For each key, its value and the place that gave it.
@@ -81,6 +84,12 @@ def _overridden(given: Given, changes: Given) -> Given:
     return {key: value for key, value in given.items() if key != "encoder_revision" or not moved} | changes
 
 
+def _without_first_stage(stored: Mapping[str, Any], system: Any) -> dict[str, Any]:
+    """Stored transformer recipes may have the keys of a first stage of training, on a corpus."""
+    retired = ("corpus", "corpus_stories", "teacher") if system == "transformer" else ()
+    return {key: value for key, value in stored.items() if key not in retired}
+
+
 def _read(source: StrPath) -> Given:
     """The keys of a recipe, and of the one that it `extends`."""
     is_named = str(source) in recipe_names()
@@ -100,8 +109,12 @@ def _read(source: StrPath) -> Given:
     parent = values.pop("extends", None)
     if parent is not None and parent not in recipe_names():
         raise RecipeError(f"{source} extends {parent!r}, which is no recipe. {_suggest(str(parent), recipe_names())}")
+    if values.get("corpus_stories"):
+        logger.warning(f"{source} has a first stage, which is no longer run. See CHANGELOG.md.")
+    inherited = _read(parent) if parent else {}
+    values = _without_first_stage(values, values.get("system") or inherited.get("system", [None])[0])
     own = {str(key): (value, str(source)) for key, value in {"name": path.stem, **values}.items()}
-    return _overridden(_read(parent) if parent else {}, own)
+    return _overridden(inherited, own)
 
 
 def keys_of(recipe: Recipe) -> set[str]:
@@ -110,7 +123,8 @@ def keys_of(recipe: Recipe) -> set[str]:
 
 def with_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The settings of an earlier run. A key that was added since then had, in effect, its default."""
-    return asdict(SYSTEMS.get(stored["system"], Recipe)(system=stored["system"])) | dict(stored)
+    used = dict(stored) if stored.get("corpus_stories") else _without_first_stage(stored, stored["system"])
+    return asdict(SYSTEMS.get(stored["system"], Recipe)(system=stored["system"])) | used
 
 
 def without_added_defaults(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -137,8 +151,6 @@ def load_recipe(source: StrPath | Recipe = DEFAULT_RECIPE, /, **changes: Any) ->
             raise RecipeError(f"{key} in {place} is {shown}, and must be {error}.") from None
     if values.get("c_values") == []:
         raise RecipeError("c_values is empty, and must hold at least one value of C.")
-    if values.get("teacher") and not values.get("corpus_stories"):
-        raise RecipeError("A teacher needs stories to answer. Set corpus_stories above 0, or teacher to null.")
     if values.get("adapter_only") and not values.get("lora_rank"):
         raise RecipeError("adapter_only saves a LoRA adapter. Set lora_rank above 0.")
     return SYSTEMS[system](**values)

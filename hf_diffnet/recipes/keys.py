@@ -9,13 +9,11 @@ from typing import Annotated, Literal, NamedTuple
 RECIPE_FORMAT = 1
 GLOVE = "hub:stanfordnlp/glove/glove.840B.300d.zip"
 LSTM = "lstm"
-# The search for wrong endings compares every story with every other.
-MAX_CORPUS_STORIES = 100_000
 # Each key that is added goes here, with its default. Otherwise it would rename the folders of `reproduce`'s models.
 ADDED_KEYS: dict[str, object] = {
     "probe_stories": None,
-    "corpus_stories": 0,
-    "teacher": None,
+    "passages": 2400,
+    "written_lessons": 0.0,
     "encoder_revision": None,
     "lora_rank": 0,
     "adapter_only": False,
@@ -91,19 +89,18 @@ class DiffNetRecipe(LoopRecipe):
 @dataclass(frozen=True, kw_only=True)
 class TransformerRecipe(DiffNetRecipe):
     encoder: str = "google-bert/bert-large-uncased"
-    layout: Literal["ending-story", "story-ending", "shared", "story-first"] = "ending-story"
+    layout: Literal["ending-story", "story-ending", "shared", "story-first", "prose"] = "ending-story"
     nli_head: bool | None = False
     frozen_fraction: Share = 0.0
     dropout: Fraction | None = None
     gradient_checkpointing: bool = False
-    corpus: str = "rocstories:train"
-    corpus_stories: Annotated[int, Range(0, MAX_CORPUS_STORIES, f"a whole number from 0 to {MAX_CORPUS_STORIES}")] = 0
-    teacher: str | None = None
     lora_rank: Annotated[int, Range(0, 1024, "a whole number from 0 to 1024")] = 0
     adapter_only: bool = False
     junk_endings: Annotated[int, Range(0, 16, "a whole number from 0 to 16")] = 0
     variation: Share = 0.0
     fit_loss_weight: Weight = 0.0
+    passages: Positive = 2400
+    written_lessons: Weight = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

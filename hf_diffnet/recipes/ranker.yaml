@@ -1,8 +1,8 @@
-# Judges each candidate alone, and learns to refuse junk. It is the recipe of `builtin:ranker`.
+# Judges each candidate alone, in prose of any length, and finds conflicts. It is the recipe of `builtin:ranker`.
 system: transformer
 encoder: cross-encoder/nli-deberta-v3-base
 encoder_revision: 6c749ce3425cd33b46d187e45b92bbf96ee12ec7
-layout: story-ending
+layout: prose
 head: linear
 head_dropout: 0.0
 dropout: 0.0
@@ -10,11 +10,13 @@ nli_head: null
 freeze_embeddings: true
 frozen_fraction: 0.5
 lora_rank: 16
-junk_endings: 3
-variation: 0.1
+junk_endings: 2
+variation: 0.05
 fit_loss_weight: 1.0
+passages: 3400
+written_lessons: 0.7
 epochs: 1
 batch_size: 8
 learning_rate: 6.0e-4
 weight_decay: 0.01
-warmup: 0.1
+warmup: 0.05

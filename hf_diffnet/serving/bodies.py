@@ -16,8 +16,10 @@ from ..data.options import ReadOptions
 from ..data.parsing import IN_MEMORY
 from ..data.problems import RowError
 from ..data.sources import stream_rows
-from ..data.text import split_sentences, word_spans
+from ..data.text import word_spans
 from ..errors import DataError
+from ..modeling.sentences_diffnet import split_sentences
+from ..systems.base import row_to_rank
 
 BODY_BYTES = 2_000_000
 BODY_SECONDS = 30
@@ -73,9 +75,9 @@ def _only_object(text: str) -> Mapping[str, Any]:
     return objects[0]
 
 
-def _rows(objects: Sequence[Any], lone_endings: bool, options: ReadOptions | None = None) -> list[Example]:
+def _rows(objects: Sequence[Any], lone_endings: bool) -> list[Example]:
     try:
-        rows = list(stream_rows(objects, options, "scoring", lone_endings=lone_endings))
+        rows = list(stream_rows(objects, None, "scoring", lone_endings=lone_endings))
     except DataError as error:
         message = str(error).replace(IN_MEMORY, SOURCE, 1)
         if _READING_FLAG.search(message):
@@ -128,7 +130,9 @@ def row_to_rerank(text: str) -> tuple[Rerank, Example]:
         raise DataError(f"{SOURCE} needs a 'query' and a list of 'texts'. {' '.join(faults)}") from None
     if asked.raw_scores:
         raise DataError("'raw_scores' isn't offered: a score is always a probability. Leave it out, or send false.")
-    # In a list, a query that starts like a list of sentences stays one text.
-    values = {"query": [asked.query], "texts": asked.texts}
-    (row,) = _rows([values], True, ReadOptions(story_column="query", ending_column="texts"))
-    return asked, row
+    if not asked.query.strip():
+        raise DataError(f"{SOURCE}'s query is empty.")
+    try:
+        return asked, row_to_rank(asked.query, asked.texts)[1]
+    except DataError as error:
+        raise DataError(str(error).replace(IN_MEMORY, SOURCE, 1)) from None

@@ -86,8 +86,8 @@ class Service:
     """`app` is the ASGI application. `max_queue` is the most requests that may be open at once."""
 
     def __init__(self, system: System, *, min_fit: float, max_queue: int, token: str | None = None) -> None:
-        self.scheduler, self.max_queue, self.token = Scheduler(system, min_fit), max_queue, token
-        self.has_fit = bool(system.fit_line)
+        self.scheduler, self.max_queue, self.token = Scheduler(system), max_queue, token
+        self.has_fit, self.min_fit = bool(system.fit_line), min_fit
         self.open_requests = 0
         handlers: Any = dict.fromkeys([HTTPException, DiffNetError, ClientDisconnect, Exception], _refusal)
         self.app = FastAPI(openapi_url=None, exception_handlers=handlers)  # its documentation pages load from a CDN
@@ -115,7 +115,7 @@ class Service:
     async def page(self, _request: Request) -> Response:
         nonce = secrets.token_urlsafe()
         html = PAGES.get_template("ranking.html.jinja").render(
-            nonce=nonce, has_fit=self.has_fit, min_fit=self.scheduler.min_fit, needs_token=self.token is not None
+            nonce=nonce, has_fit=self.has_fit, min_fit=self.min_fit, needs_token=self.token is not None
         )
         return HTMLResponse(html, headers={"Content-Security-Policy": POLICY.format(nonce)})
 
@@ -124,21 +124,24 @@ class Service:
         return JSONResponse({"status": "ok", "fit": self.has_fit, "queue": self.open_requests, "limits": limits})
 
     async def predict(self, text: str) -> Answer | list[Answer]:
-        answers = await self.scheduler.predict(bodies.rows_to_predict(text, self.has_fit))
+        rows = bodies.rows_to_predict(text, self.has_fit)
+        found = await self.scheduler.predict(rows)
+        answers = [prediction.to_dict(row, self.min_fit) for row, prediction in zip(rows, found, strict=True)]
         return answers[0] if len(answers) == 1 and text.startswith("{") else answers
 
     async def rerank(self, text: str) -> list[Answer]:
         asked, row = bodies.row_to_rerank(text)
-        found: Answer = {"scores": [1.0], "fit": None}  # the share of a lone text, which needs no model
-        if self.has_fit or len(asked.texts) > 1:
+        found = None  # a lone text has the whole share, and needs no model unless that has a fit
+        if len(row["endings"]) > (0 if self.has_fit else 1):
             (found,) = await self.scheduler.predict([row])
-        if cut := {"cut": True} if "cut" in found else {}:
-            asked.refuse_unwanted_cut()
-        scores = found["fit"] or found["scores"]
-        order = sorted(range(len(scores)), key=lambda at: (-scores[at], -found["scores"][at]))
+            if any(found.cut):
+                asked.refuse_unwanted_cut()
+        shares = iter(sorted(found.scores, reverse=True) if found else [1.0] * len(row["endings"]))
         return [
-            {"index": at, "score": scores[at]} | ({"text": asked.texts[at]} if asked.return_text else {}) | cut
-            for at in order
+            {"index": one["index"], "score": one["fit"] if self.has_fit else next(shares, 0.0)}
+            | ({"text": one["ending"]} if asked.return_text else {})
+            | {"cut": one["cut"], "conflict": one["conflict"]}
+            for one in self.scheduler.system.ranked(asked.texts, found)
         ]
 
     async def explain(self, text: str) -> Answer:
@@ -146,6 +149,7 @@ class Service:
 
         def explained(system: System) -> Answer:
             report = explain(system, row)
-            return report.to_dict() | {"html": report.to_html()}
+            found = report.to_dict()
+            return found | {"html": report.to_html(), "cut": found["stories"][0]["cut"]}
 
         return await self.scheduler.run(explained)

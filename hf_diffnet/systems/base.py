@@ -1,187 +1,234 @@
-"""The one call that every command knows, and the batching and caching that its systems share."""
+"""`System`, which every command scores with, and the `Prediction` that it gives for each row."""
 
 import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypedDict
 
 import numpy as np
-from tqdm import tqdm  # tqdm.auto imports asyncio, which an export's first answer would wait for
 
+from ..data import limits
 from ..data.examples import Example
+from ..data.problems import quote
 from ..data.sources import Data, one_or_more, stream_rows
-from ..errors import DiffNetError
+from ..errors import DataError, DiffNetError
 from ..modeling.rows_diffnet import cut_message
 from ..statistics import softmax, winners
-
-Compute = Callable[[Sequence[Any]], list[np.ndarray]]
-Cache = Callable[[Compute, Sequence[Any]], list[np.ndarray]]
-
-
-def uncached(compute: Compute, inputs: Sequence[Any]) -> list[np.ndarray]:
-    return compute(inputs)
-
-
-Item = TypeVar("Item")
-
-# Tokens in a batch, padding included. On a CPU, larger batches fall out of the cache and are slower.
-BATCH_TOKENS = {"cpu": 1536}
-DEVICE_BATCH_TOKENS = 16_384
-
-
-def batch_tokens(device_type: str) -> int:
-    return BATCH_TOKENS.get(device_type, DEVICE_BATCH_TOKENS)
-
-
-def in_batches(
-    rows: Sequence[Item],
-    shape: Callable[[Item], tuple[int, int]],
-    run: Callable[[list[Item]], Iterable[Any]],
-    tokens: int,
-    mapper: Callable[..., Iterator[Iterable[Any]]] = map,
-) -> list[Any]:
-    """`run`'s result for each row, in the rows' order. `shape` gives a row's number of sequences and their length."""
-    shapes = [shape(row) for row in rows]
-    batches: list[list[int]] = []
-    for index in sorted(range(len(rows)), key=shapes.__getitem__):
-        count, length = shapes[index]
-        if batches and shapes[batches[-1][0]][0] == count and (len(batches[-1]) + 1) * count * length <= tokens:
-            batches[-1].append(index)
-        else:
-            batches.append([index])
-    results: list[Any] = [None] * len(rows)
-    found = mapper(run, [[rows[index] for index in batch] for batch in batches])
-    shown = tqdm(found, "Batches", len(batches), leave=False, delay=20, mininterval=1)  # for a slow model only
-    for batch, outputs in zip(batches, shown, strict=True):
-        for index, result in zip(batch, outputs, strict=True):
-            results[index] = result
-    return results
-
+from .batches import Cache, uncached
 
 # Rows scored at a time: enough to group them by length, few enough that memory stays flat.
 CHUNK_ROWS = 512
 MIN_FIT = 0.5
+MIN_CONFLICT = 0.5
 
 Rows = Data | Mapping[str, Any]
 
 
+class Conflict(TypedDict):
+    """A candidate's sentence, the earlier sentence that it contradicts, and how likely that is."""
+
+    text: str
+    earlier: str
+    probability: float
+
+
 class Ranked(TypedDict):
+    """One candidate in the result of `System.rank`."""
+
     index: int
     ending: str
     fit: float | None
+    cut: bool
+    conflict: Conflict | None
 
 
-class WithCuts(list[Item]):
-    """A result for each row, and how many of the rows had to be `cut`, because they were too long."""
+@dataclass(frozen=True)
+class Prediction:
+    """What a system says of one row. Each list has an item for each ending.
 
-    def __init__(self, results: Iterable[Item] = (), cut: int = 0) -> None:
-        super().__init__(results)
-        self.cut = cut
-
-
-def cuts_in(results: Sequence[Any]) -> int:
-    return getattr(results, "cut", 0)
-
-
-def warn_of_cuts(cut: int, rows: int) -> None:
-    if cut:
-        warnings.warn(cut_message(cut, rows), stacklevel=3)
-
-
-class System(ABC):
-    """Anything that gives each ending of a story a probability. A subclass writes `logits`, and gets the rest.
-
-    `score`, `predict` and `stream` take DATA, a DataFrame, a Dataset, any iterable of rows, or one row.
-    They read it as a file is read, a chunk at a time, and raise `DataError` for a bad row. A story may be empty.
+    Attributes:
+        logits: Numbers whose softmax is the `scores`.
+        cut: Whether the ending, or its story, was too long for the model and lost a part.
+        fit: The probability that the ending is a sensible continuation, or None if the system can't say.
+        conflicts: The likeliest conflict with the story, however unlikely, or None if the system found none.
     """
 
-    #: Hashes of the stories and ids that it was trained on, as `data.overlap.row_keys` makes them.
+    logits: np.ndarray
+    cut: list[bool]
+    fit: list[float] | None
+    conflicts: list[Conflict | None]
+
+    @cached_property
+    def scores(self) -> list[float]:
+        """The probability that each ending is the right one."""
+        return softmax(self.logits).tolist()
+
+    def likely_conflicts(self) -> list[Conflict | None]:
+        """The conflicts that are more likely than not."""
+        return [found if found and found["probability"] >= MIN_CONFLICT else None for found in self.conflicts]
+
+    def to_dict(self, example: Example, min_fit: float = MIN_FIT) -> dict[str, Any]:
+        """The row as `System.predict` gives it."""
+        best = winners(self.scores)
+        return {
+            "id": example["id"],
+            "label": best[0],
+            "ending": example["endings"][best[0]],
+            "scores": self.scores,
+            "tie": len(best) > 1,
+            "fit": self.fit,
+            "none_fits": self.fit and max(self.fit) < min_fit,
+            "conflicts": self.likely_conflicts(),
+            "cut": any(self.cut),
+        }
+
+
+def warn_of_cuts(cut: Sequence[bool]) -> None:
+    """For results that have no place for a mark. `cut` has an item for each row."""
+    if any(cut):
+        warnings.warn(cut_message(sum(cut), len(cut)), stacklevel=3)
+
+
+class System:
+    """Anything that gives each ending of a story a probability. `load_model` makes one.
+
+    `score`, `predict` and `stream` take DATA, a DataFrame, a Dataset, any iterable of rows, or one row. They raise
+    `DataError` for a bad row. A subclass writes `logits`, or `judge` if it has more to say, and gets the rest.
+
+    Example:
+        >>> class Shortest(System):
+        ...     def logits(self, examples):
+        ...         return [[-len(ending) for ending in example["endings"]] for example in examples]
+        >>> Shortest().rank("It rained.", ["We all got wet.", "We ran."])[0]["ending"]
+        'We ran.'
+    """
+
+    #: Hashes of the stories and ids that it was trained on.
     trained_on: frozenset[str] = frozenset()
-    #: How many rows `score`, `predict` and `stream` have had to cut so far, because they were too long.
-    rows_cut: int = 0
-    #: Where the outputs of `frozen_model` are kept between runs, if anywhere.
-    cache: Cache = staticmethod(uncached)
     #: For a system that judges each ending alone: the slope and intercept from an ending's logit to its fit's log-odds.
     fit_line: Sequence[float] | None = None
     #: True if it only repeats stored answers. It then needs all the rows at once, and takes no changed ones.
     stored: bool = False
     #: For a language model: how an ending's log-likelihood becomes its score.
     scoring: str | None = None
+    #: Where the outputs of `frozen_model` are kept between runs, if anywhere.
+    cache: Cache = staticmethod(uncached)
 
     def frozen_model(self) -> Any:
         """The network whose outputs depend on no label and no seed, or None."""
         return None
 
-    def check(self, examples: Iterable[Example]) -> None:  # noqa: B027
+    def check(self, examples: Iterable[Example]) -> None:
         """Raise `DataError` for a row that is past this system's limits, without scoring any."""
 
-    @abstractmethod
     def logits(self, examples: Sequence[Example]) -> Sequence[Sequence[float] | np.ndarray]:
-        """For each example, one number an ending, whose softmax is its probability. A story may be empty.
+        """For each example, one number an ending, whose softmax is its probability. A story may be empty."""
+        if type(self).judge is System.judge:
+            raise NotImplementedError(f"{type(self).__name__} must have its own `logits` or `judge`.")
+        return [found.logits for found in self.judge(examples)]
 
-        A system that cuts long rows says how many, by returning `WithCuts`.
-        """
+    def judge(self, examples: Sequence[Example]) -> list[Prediction]:
+        """A `Prediction` for each example. They are checked already, and few enough to score at once."""
+        return [self.prediction(row) for row in self.logits(examples)]
 
-    def _chunks(self, examples: Rows) -> Iterator[tuple[list[Example], WithCuts[np.ndarray]]]:
-        rows, seen, cut = stream_rows(one_or_more(examples), None, "scoring", lone_endings=bool(self.fit_line)), 0, 0
+    def prediction(
+        self, logits: Any, cut: bool | Sequence[bool] = False, conflicts: list[Conflict | None] | None = None
+    ) -> Prediction:
+        """A `Prediction` from one row's logits, with the fits that `fit_line` gives them."""
+        values = np.asarray(logits, dtype=np.float64)
+        fit = np.exp(-np.logaddexp(0, -np.polyval(self.fit_line, values))).tolist() if self.fit_line else None
+        return Prediction(values, np.broadcast_to(cut, len(values)).tolist(), fit, conflicts or [None] * len(values))
+
+    def judged(self, examples: Iterable[Example]) -> Iterator[tuple[Example, Prediction]]:
+        """Any number of checked examples, each with its `Prediction`, holding only a chunk in memory."""
+        rows = iter(examples)
         while chunk := list(islice(rows, None if self.stored else CHUNK_ROWS)):
-            before = self.rows_cut  # a subclass may add to it
-            found = self.logits(chunk)
-            self.rows_cut += cuts_in(found)
-            logits = WithCuts((np.asarray(row, dtype=np.float64) for row in found), self.rows_cut - before)
-            yield chunk, logits
-            seen, cut = seen + len(chunk), cut + logits.cut
-        warn_of_cuts(cut, seen)
+            yield from zip(chunk, self.judge(chunk), strict=True)
+
+    def _read(self, rows: Rows) -> Iterator[Example]:
+        return stream_rows(one_or_more(rows), None, "scoring", lone_endings=bool(self.fit_line))
 
     def stream(self, examples: Rows) -> Iterator[tuple[Example, list[float]]]:
-        """Each example with its probabilities, in order, holding only a chunk in memory."""
-        for chunk, logits in self._chunks(examples):
-            yield from zip(chunk, (softmax(row).tolist() for row in logits), strict=True)
+        """Each example with its probabilities, in order. It warns at the first row that is cut."""
+        warned = False
+        for example, found in self.judged(self._read(examples)):
+            if any(found.cut) and not warned:
+                warned = True
+                warnings.warn(f"The row with id {example['id']!r} was too long, and was cut.", stacklevel=2)
+            yield example, found.scores
 
-    def score(self, examples: Rows) -> WithCuts[list[float]]:
-        """A list that holds, for each example, the probability of each of its endings."""
-        scores: WithCuts[list[float]] = WithCuts()
-        for chunk, logits in self._chunks(examples):
-            scores += (softmax(row).tolist() for _, row in zip(chunk, logits, strict=True))
-            scores.cut += logits.cut
-        return scores
+    def score(self, examples: Rows) -> list[list[float]]:
+        """For each example, the probability of each of its endings. It warns if rows were cut."""
+        return scores_of(self, self._read(examples))
 
     def predict(self, examples: Rows, *, min_fit: float = MIN_FIT) -> Iterator[dict[str, Any]]:
-        """For each example its `id`, `label`, `ending`, `scores`, `tie`, `fit` and `none_fits`.
+        """For each example its `id`, `label`, `ending`, `scores`, `tie`, `fit`, `none_fits`, `conflicts` and `cut`.
 
         A tie goes to the lowest index. `fit` has each ending's own probability of being a sensible continuation, and
         `none_fits` says that all are under `min_fit`. Both are None for a system that has no fit.
         """
         if not 0 <= min_fit <= 1:
             raise DiffNetError(f"The least fit must be from 0 to 1, not {min_fit}.")
-        for chunk, found in self._chunks(examples):
-            for example, logits in zip(chunk, found, strict=True):
-                scores = softmax(logits).tolist()
-                fit = np.exp(-np.logaddexp(0, -np.polyval(self.fit_line, logits))).tolist() if self.fit_line else None
-                best = winners(scores)
-                yield {
-                    "id": example["id"],
-                    "label": best[0],
-                    "ending": example["endings"][best[0]],
-                    "scores": scores,
-                    "tie": len(best) > 1,
-                    "fit": fit,
-                    "none_fits": fit and max(fit) < min_fit,
-                }
+        for example, found in self.judged(self._read(examples)):
+            yield found.to_dict(example, min_fit)
 
-    def rank(self, story: str | Sequence[str], candidates: Sequence[str], top_k: int | None = None) -> list[Ranked]:
-        """The `top_k` best candidates, or all of them, best first: each with its `index`, `ending` and `fit`.
+    def rank(self, story: str | Sequence[str], candidates: Iterable[str], top_k: int | None = None) -> list[Ranked]:
+        """Order candidate continuations of a story, best first.
 
-        One candidate is enough. `fit` is None for a system that has none.
+        Args:
+            story: The text so far, or a list of its sentences or paragraphs.
+            candidates: One or more texts. A blank one comes last, with a fit of 0.
+            top_k: How many to give. The default is all.
+
+        Returns:
+            For each, its `index` among the candidates, the `ending` as it was given, its `fit`, whether it was `cut`,
+            and its `conflict` with the story or None. `fit` is None for a system that has none.
         """
         if top_k is not None and top_k < 1:
             raise DiffNetError(f"top_k must be 1 or more, not {top_k}.")
-        (row,) = stream_rows([{"story": story, "endings": candidates}], None, "scoring", lone_endings=True)
-        endings = row["endings"]
-        found: dict[str, Any] = (
-            next(self.predict(row)) if self.fit_line or len(endings) > 1 else {"scores": [1.0], "fit": None}
-        )
-        fit = found["fit"] or [None] * len(endings)
-        order = sorted(range(len(endings)), key=lambda at: -found["scores"][at])
-        return [{"index": at, "ending": endings[at], "fit": fit[at]} for at in order[:top_k]]
+        given, row = row_to_rank(story, candidates)
+        found = self.judge([row])[0] if len(row["endings"]) > (0 if self.fit_line else 1) else None
+        return self.ranked(given, found)[:top_k]
+
+    def ranked(self, candidates: Sequence[str], found: Prediction | None) -> list[Ranked]:
+        """`found` is the prediction for the candidates that aren't blank, or None if they needed none."""
+        filled = [at for at, text in enumerate(candidates) if text.strip()]
+        found = found or self.prediction([0.0] * len(filled))
+        conflicts = found.likely_conflicts()
+        results = [
+            Ranked(
+                index=at, ending=candidates[at], fit=found.fit and found.fit[n], cut=found.cut[n], conflict=conflicts[n]
+            )  # type: ignore[typeddict-item]
+            for n, at in sorted(enumerate(filled), key=lambda pair: -found.logits[pair[0]])
+        ]
+        return results + [
+            Ranked(index=at, ending=text, fit=0.0 if self.fit_line else None, cut=False, conflict=None)
+            for at, text in enumerate(candidates)
+            if not text.strip()
+        ]
+
+
+def row_to_rank(story: str | Sequence[str], candidates: Iterable[str]) -> tuple[list[str], Example]:
+    """The candidates as they came, and a checked example of those that aren't blank."""
+    if isinstance(candidates, str | Mapping) or not isinstance(candidates, Iterable):
+        raise DataError(f"The candidates must be a list of texts, not a {type(candidates).__name__}.")
+    given = list(islice(candidates, limits.ENDINGS + 1))
+    if odd := [at for at, text in enumerate(given) if not isinstance(text, str)]:
+        raise DataError(f"Candidate {odd[0] + 1} is {quote(given[odd[0]])}, and must be text.")
+    # In a list, a story that starts like a list of sentences stays one text.
+    parts = [story] if isinstance(story, str) else story
+    parts = (
+        [part for part in parts if not isinstance(part, str) or part.strip()] if isinstance(parts, Iterable) else parts
+    )
+    endings = [text if text.strip() else "-" for text in given]
+    (row,) = stream_rows([{"story": parts, "endings": endings}], None, "scoring", lone_endings=True)
+    return given, {**row, "endings": [text.strip() for text in given if text.strip()]}
+
+
+def scores_of(system: System, examples: Iterable[Example]) -> list[list[float]]:
+    """`System.score`, for examples that are checked already."""
+    found = [(prediction.scores, any(prediction.cut)) for _, prediction in system.judged(examples)]
+    warn_of_cuts([cut for _, cut in found])
+    return [scores for scores, _ in found]

@@ -4,7 +4,7 @@ The tokens and the sums are those of lm-evaluation-harness. But a story is read 
 made only for the endings' tokens, a bounded number at a time.
 """
 
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -16,9 +16,10 @@ from torch.nn.utils.rnn import pad_sequence
 from ..data.examples import Example
 from ..errors import ModelError
 from ..modeling.products_diffnet import faster_products
-from .base import System, WithCuts, batch_tokens, in_batches
-from .diffnet import scoring_with
+from .base import Prediction, System
+from .batches import batch_tokens, in_batches
 from .stock import TEXT_STAYS_TEXT
+from .threads import scoring_with
 
 # Tokens times the vocabulary: 256 MB in float32.
 MAX_LOGITS = 1 << 26
@@ -45,7 +46,7 @@ def padded(sequences: Sequence[Sequence[int]], filler: int = 0) -> Tensor:
 
 
 @torch.no_grad()
-def start_token(model: Any, tokenizer: Any) -> int:
+def _start_token(model: Any, tokenizer: Any) -> int:
     """What stands for an empty context. transformers opens BERT as a causal model too, and this refuses it."""
     starts = [token for token in (tokenizer.bos_token_id, tokenizer.eos_token_id) if token is not None]
     first, second = model(torch.tensor([[5, 6, 7], [5, 6, 8]], device=model.device)).logits[:, 0]
@@ -76,7 +77,7 @@ class CausalSystem(System):
         windows = (getattr(config, name, None) for name in ("sliding_window", "window_size", "attention_chunk_size"))
         self.longest_shared = min([self.max_length, *filter(None, windows)])
         with scoring_with(model):
-            self.start = start_token(model, tokenizer)
+            self.start = _start_token(model, tokenizer)
             if not self._can_share():
                 self.longest_shared = 0
 
@@ -151,7 +152,8 @@ class CausalSystem(System):
         tokens = query.continuations[0][: self.max_length]
         return Query(query.context[len(tokens) - 1 - self.max_length :], [tokens])
 
-    def _likelihoods(self, wholes: Sequence[Query]) -> list[np.ndarray]:
+    def likelihoods(self, wholes: Sequence[Query]) -> list[np.ndarray]:
+        """The log-probability of each continuation."""
         parts = [list(self._parts(whole)) for whole in wholes]
         queries, tokens = [part for own in parts for part in own], batch_tokens(self.model.device.type)
 
@@ -163,17 +165,17 @@ class CausalSystem(System):
             found = iter(in_batches(queries, shape, self._run, tokens))
         return [np.concatenate([next(found) for _ in own]) for own in parts]
 
-    def logits(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
-        wholes = [self._tokens(" ".join(row["story"]), row["endings"]) for row in examples]
-        cut = sum(len(query.context) + max(map(len, query.continuations)) - 1 > self.max_length for query in wholes)
-        sums = self._likelihoods(wholes)
-        if self.scoring == "pmi":
-            alone = self._likelihoods([self._tokens("", row["endings"]) for row in examples])
-            return WithCuts(map(np.subtract, sums, alone), cut)
-        if self.scoring == "sum":
-            return WithCuts(sums, cut)
-        units: list[Sequence[Sized]] = [
-            query.continuations if self.scoring == "per-token" else row["endings"]
-            for query, row in zip(wholes, examples, strict=True)
-        ]
-        return WithCuts((total / list(map(len, own)) for total, own in zip(sums, units, strict=True)), cut)
+    def judge(self, examples: Sequence[Example]) -> list[Prediction]:
+        with scoring_with(self.model):
+            wholes = [self._tokens(" ".join(row["story"]), row["endings"]) for row in examples]
+            sums = self.likelihoods(wholes)
+            if self.scoring == "pmi":
+                sums = list(
+                    map(np.subtract, sums, self.likelihoods([self._tokens("", row["endings"]) for row in examples]))
+                )
+        found = []
+        for total, query, row in zip(sums, wholes, examples, strict=True):
+            units: Any = {"per-token": query.continuations, "per-char": row["endings"]}.get(str(self.scoring))
+            cut = [len(query.context) + len(tokens) - 1 > self.max_length for tokens in query.continuations]
+            found.append(self.prediction(total / list(map(len, units)) if units else total, cut))
+        return found

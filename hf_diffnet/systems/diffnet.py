@@ -1,7 +1,6 @@
 """`DiffNetForStoryCloze` and its processor, as a `System`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +13,12 @@ from ..errors import ModelError
 from ..modeling.modeling_diffnet import DiffNetForStoryCloze
 from ..modeling.processing_diffnet import DiffNetProcessor
 from ..modeling.rows_diffnet import Row
-from .base import WithCuts, batch_tokens, in_batches
+from .batches import batch_tokens, in_batches
 from .encoded import EncodedSystem, row_shape
-from .threads import can_share_threads, side_by_side
+from .threads import can_share_threads, scoring_with, side_by_side
 
 TPU_BATCH_ROWS = 32
 _TRANSFORMER_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
-
-
-@contextmanager
-def scoring_with(model: nn.Module) -> Iterator[None]:
-    """No gradients and no dropout. A model that someone is in the middle of training is left as it was."""
-    training = [module for module in model.modules() if module.training]
-    model.eval()
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        for module in training:
-            module.training = True
 
 
 class DiffNetSystem(EncodedSystem):
@@ -59,13 +45,13 @@ class DiffNetSystem(EncodedSystem):
         self.model.trained_on = self.trained_on
         self.model.cpu().save_pretrained(folder)
 
-    def encode(self, examples: Sequence[Example]) -> WithCuts[Row]:
-        rows = super().encode(examples)
+    def encode(self, examples: Sequence[Example]) -> tuple[list[Row], list[bool]]:
+        rows, cut = super().encode(examples)
         if self.frozen_model():
             inputs = [{name: row.pop(name) for name in (*_TRANSFORMER_INPUTS, "segment_ids")} for row in rows]
             for row, features in zip(rows, self.cache(self._frozen_features, inputs), strict=True):
                 row["frozen_features"] = features
-        return rows
+        return rows, cut
 
     def pad(self, rows: Sequence[Row]) -> dict[str, torch.Tensor]:
         return self.processor.pad(rows, fixed_shapes=self.model.device.type == "xla")
@@ -95,7 +81,13 @@ class DiffNetSystem(EncodedSystem):
         )
 
     def run(self, rows: Sequence[Row]) -> list[np.ndarray]:
-        return self._batched(rows, lambda batch: self.model(**batch).logits, row_shape)
+        def forward(batch: dict[str, torch.Tensor]) -> torch.Tensor:
+            found = self.model(**batch)
+            if (conflicts := found.get("conflict_logits")) is None:
+                return found.logits
+            return torch.cat([found.logits[..., None], conflicts[..., None], found.conflict_sentences], -1)
+
+        return self._batched(rows, forward, row_shape)
 
 
 def untrained_system(folder: Path, **place: Any) -> DiffNetSystem:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..data.examples import Example
-from ..statistics import softmax, winners
-from .base import System, WithCuts, cuts_in
+from ..statistics import winners
+from .base import Prediction, System
 
 
 def vote(probabilities: Sequence[Sequence[float]]) -> np.ndarray:
@@ -32,9 +32,11 @@ class Ensemble(System):
             for member in self.members:
                 member.check(rows)
 
-    def logits(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
-        logits = [member.logits(examples) for member in self.members]
-        shares = [
-            vote([softmax(np.asarray(one, dtype=float)).tolist() for one in row]) for row in zip(*logits, strict=True)
-        ]
-        return WithCuts((np.log(np.maximum(row, np.finfo(float).tiny)) for row in shares), max(map(cuts_in, logits)))
+    def judge(self, examples: Sequence[Example]) -> list[Prediction]:
+        found = []
+        for row in zip(*(member.judge(examples) for member in self.members), strict=True):
+            shares = vote([one.scores for one in row])
+            found.append(
+                self.prediction(np.log(np.maximum(shares, np.finfo(float).tiny)), np.any([one.cut for one in row], 0))
+            )
+        return found

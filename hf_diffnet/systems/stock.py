@@ -10,8 +10,9 @@ from ..data.examples import Example
 from ..modeling.layouts_diffnet import first_position
 from ..modeling.pretrained_diffnet import contradiction_class
 from ..modeling.products_diffnet import faster_products
-from .base import System, WithCuts, batch_tokens, in_batches
-from .diffnet import scoring_with
+from .base import Prediction, System
+from .batches import batch_tokens, in_batches
+from .threads import scoring_with
 
 # For a model that states no limit, such as T5.
 MAX_LENGTH = 8192
@@ -48,12 +49,11 @@ class PairClassifier(System):
         with faster_products(inputs["input_ids"]):
             return self._score(self.model(**inputs).logits.float()).tolist()
 
-    def logits(self, examples: Sequence[Example]) -> WithCuts[np.ndarray]:
-        rows = [[self._encode(" ".join(row["story"]), ending) for ending in row["endings"]] for row in examples]
-        pairs = [pair for row in rows for pair, _ in row]
+    def judge(self, examples: Sequence[Example]) -> list[Prediction]:
         pads = None not in (self.tokenizer.pad_token_id, getattr(self.model.config, "pad_token_id", None))
         tokens = batch_tokens(self.model.device.type) * pads
         with scoring_with(self.model):
+            rows = [[self._encode(" ".join(row["story"]), ending) for ending in row["endings"]] for row in examples]
+            pairs = [pair for row in rows for pair, _ in row]
             scores = iter(in_batches(pairs, lambda pair: (1, len(pair["input_ids"])), self._run, tokens))
-        cut = sum(any(was_cut for _, was_cut in row) for row in rows)
-        return WithCuts((np.array([next(scores) for _ in row]) for row in rows), cut)
+        return [self.prediction([next(scores) for _ in row], [cut for _, cut in row]) for row in rows]

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -20,8 +20,6 @@ CHECKPOINT_FORMAT = 1
 _STATE = "state.json"
 
 Tensors = dict[str, Tensor]
-# The trainings that may come before a run's own. Each keeps its checkpoints in a subfolder of this name.
-Stage = Literal["teacher", "corpus"]
 
 
 @dataclass
@@ -51,7 +49,7 @@ def clear_checkpoints(folder: Path, keep: int = 0) -> None:
         shutil.rmtree(leftover)
     for checkpoint in list_checkpoints(folder)[: -keep or None]:
         discard(checkpoint)
-    for stage in get_args(Stage):
+    for stage in ("teacher", "corpus"):  # where stored runs with a first stage have theirs
         if not keep and (folder / stage).is_dir():
             clear_checkpoints(folder / stage)
     if folder.is_dir() and not any(folder.iterdir()):

@@ -16,7 +16,7 @@ from .run import train
 def cross_validate(recipe: Recipe, data: Any, count: int, options: ReadOptions | None = None) -> dict[str, Any]:
     """The held-out accuracy and loss after each epoch, over `count` folds. No fold stops early or picks an epoch."""
     rows = load_examples(data, options, answers="required")
-    parts, curves, staged = folds(rows, count, recipe.split_seed), [], []
+    parts, curves = folds(rows, count, recipe.split_seed), []
     for part in map(set, parts):
         kept, held = ([row for at, row in enumerate(rows) if (at in part) == side] for side in (False, True))
         with tempfile.TemporaryDirectory() as folder:
@@ -24,11 +24,8 @@ def cross_validate(recipe: Recipe, data: Any, count: int, options: ReadOptions |
                 load_recipe(recipe, patience=10**6), train=kept, validation=held, output_dir=folder, options=options
             )
         curves.append([[epoch["validation_accuracy"], epoch["validation_loss"]] for epoch in scores["history"]])
-        staged += [epoch["validation_accuracy"] for epoch in scores.get("corpus", {}).get("history", ())]
     sizes = list(map(len, parts))
     accuracy, loss = np.average(curves, axis=0, weights=sizes).round(4).T.tolist()
     figures = {"accuracy_by_epoch": accuracy, "loss_by_epoch": loss}
-    if staged:
-        figures["first_stage_accuracy"] = round(float(np.average(staged, weights=sizes)), 4)
     settings = {"recipe": publishable(recipe), "data": describe_data(data)["name"], "folds": count, "n": len(rows)}
     return {**settings, **figures, **describe_environment()}

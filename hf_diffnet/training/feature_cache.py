@@ -14,7 +14,8 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ..files import atomic_path, cache_folder
-from ..systems.base import Cache, System
+from ..systems.base import System
+from ..systems.batches import Cache
 
 # Rows in one file: what a kill can cost.
 PIECE_ROWS = 256

@@ -28,7 +28,7 @@ from ..hub.folder import SCORES, read_json, read_trained_on
 from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..modeling.words_diffnet import UNKNOWN_WORD
 from ..recipes.keys import LSTM, LanguageModelRecipe, Recipe, StyleRecipe
-from ..systems.base import cuts_in, warn_of_cuts
+from ..systems.base import warn_of_cuts
 from .feature_cache import keep_features
 from .inputs import Splits
 from .job import Fitted, Job
@@ -101,8 +101,8 @@ def _fit_style(
 ) -> tuple[StyleClassifier, Any, int]:
     """The classifier, the logits of the held-out rows, which choose its C, and the number of rows that it learnt."""
     rows = splits.train + splits.validation
-    extra = language.features(rows) if language else None
-    warn_of_cuts(cuts_in(extra or ()), len(rows))
+    extra, cut = language.features(rows) if language else (None, [])
+    warn_of_cuts(cut)
     kept, held = (extra[: len(splits.train)], extra[len(splits.train) :]) if extra else (None, None)
     c = recipe.c_values[0]
     if splits.validation:

@@ -20,10 +20,10 @@ from ..systems.diffnet import DiffNetSystem
 from ..systems.encoded import row_size
 from .devices import score_across
 from .feature_cache import checksum, keep_features
-from .first_stage import fit_first_stage
+from .fit_prose import calibrate, fit_prose
 from .job import Fitted, Job
 from .junk import Junk
-from .loop import Task, Validation
+from .loop import Progress, Task, Validation
 from .networks import adopt, make_trainable, new_bilstm, new_transformer
 
 # Junk candidates for each held-out row of a model with a fit. They help choose the epoch, and calibrate the fit.
@@ -44,7 +44,7 @@ def _starting_point(recipe: DiffNetRecipe, job: Job) -> DiffNetSystem:
 
 
 def _renew(rows: list[Row], system: DiffNetSystem, junk: Junk, recipe: TransformerRecipe, epoch: int) -> list[int]:
-    rows[:] = system.encode(junk.mixed_in(recipe.junk_endings, recipe.variation, f"{recipe.seed} {epoch}"))
+    rows[:], _ = system.encode(junk.mixed_in(recipe.junk_endings, recipe.variation, f"{recipe.seed} {epoch}"))
     return [row_size(row) for row in rows]
 
 
@@ -65,21 +65,15 @@ def _fit_line(rows: Sequence[Example], spoilt: list[list[float]]) -> list[float]
     return [round(line.coef_.item(), 4), round(line.intercept_.item(), 4)] if line.coef_.item() > 1e-3 else None
 
 
-def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
-    system = _starting_point(recipe, job)
+def _fit_rows(
+    system: DiffNetSystem, recipe: DiffNetRecipe, job: Job, weights: str
+) -> tuple[Progress, list[list[float]]]:
+    """Train on labelled rows, and calibrate. Also gives the logits of the held-out rows."""
     model, accelerator, splits = system.model, job.accelerator, job.splits
-    adapter = make_trainable(model, recipe)
-    pretrained = [
-        w for name, w in model.named_parameters() if ".transformer." in name or ".vectors." in name or job.start
-    ]
-    weights = checksum([*pretrained, *(b for name, b in model.named_buffers() if name.endswith(".fixed"))])
-    model.to(accelerator.device)
-    keep_features(system)
-
     has_fit = bool(model.config.fit_loss_weight and splits.validation)
     tried = Junk(splits.validation).mixed_in(HELD_OUT_JUNK, 0, "held out") if has_fit else splits.validation
-    rows, held_out = system.encode(splits.train), system.encode(tried)
-    warn_of_cuts(rows.cut + held_out.cut, len(rows) + len(held_out))
+    (rows, cut), (held_out, held_cut) = system.encode(splits.train), system.encode(tried)
+    warn_of_cuts(cut + held_cut)
     labels = [row["label"] for row in splits.validation]
     width = max((len(row["endings"]) for row in tried), default=0)
 
@@ -101,26 +95,44 @@ def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
     task = Task([row_size(row) for row in rows], collate, validate if labels else None, hashes)
     if isinstance(recipe, TransformerRecipe) and (recipe.junk_endings or recipe.variation):
         task.renew = partial(_renew, rows, system, Junk(splits.train), recipe)
-    details: dict[str, Any] = {}
-    if isinstance(recipe, TransformerRecipe) and recipe.corpus_stories:
-        details["corpus"] = fit_first_stage(system, recipe, job, task, fit_diffnet)
     progress = job.fit(model, task, recipe)
 
     logits = _without_junk(splits.validation, spoilt := progress.best_logits or [])
     temperature = model.config.temperature = fit_temperature(logits, labels) if recipe.calibrate else 1.0
+    if has_fit and recipe.calibrate and len(labels) >= MIN_ROWS:
+        model.config.fit_line = _fit_line(splits.validation, [[value / temperature for value in row] for row in spoilt])
+    return progress, [[value / temperature for value in row] for row in logits]
+
+
+def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
+    system = _starting_point(recipe, job)
+    model = system.model
+    adapter = make_trainable(model, recipe)
+    pretrained = [
+        w for name, w in model.named_parameters() if ".transformer." in name or ".vectors." in name or job.start
+    ]
+    weights = checksum([*pretrained, *(b for name, b in model.named_buffers() if name.endswith(".fixed"))])
+    model.to(job.accelerator.device)
+    keep_features(system)
+
+    prose = recipe if isinstance(recipe, TransformerRecipe) and recipe.layout == "prose" else None
+    logits: list[list[float]] = []
+    if prose:
+        progress = fit_prose(system, prose, job, weights)
+    else:
+        progress, logits = _fit_rows(system, recipe, job, weights)
     trained = {name: weight.detach().cpu() for name, weight in model.named_parameters() if weight.requires_grad}
     if adapter:
         adapter.merge_and_unload()
-    logits = [[value / temperature for value in row] for row in logits]
-    if has_fit and recipe.calibrate and len(labels) >= MIN_ROWS:
-        spoilt = [[value / temperature for value in row] for row in spoilt]
-        model.config.fit_line = details["fit_line"] = _fit_line(splits.validation, spoilt)
+    details: dict[str, Any] = {"fit_line": model.config.fit_line} if model.config.fit_line else {}
+    if prose:
+        details, logits = calibrate(system, prose, job), job.logits(system, job.splits.validation)
     details |= {
         "history": progress.history,
         "best_epoch": progress.best_epoch,
         "steps": progress.step,
         "training_seconds": round(progress.seconds, 1),
-        "temperature": temperature,
+        "temperature": model.config.temperature,
         "trained_parameters": sum(weight.numel() for weight in trained.values()),
     }
     return Fitted(system, recipe, logits, details, trained if adapter else None)

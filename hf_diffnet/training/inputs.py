@@ -5,16 +5,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from random import Random
 from typing import Any, NamedTuple
 
 from ..data.examples import Example
 from ..data.overlap import fingerprint, hold_out
+from ..data.prose import load_prose
 from ..data.sources import Data, ReadOptions, describe_data, input_files, load_examples, several
 from ..errors import DataError, RecipeError, opening_model
 from ..files import StrPath, file_hash
 from ..hub.folder import ADAPTER, CONFIG, RECIPE, fetch, read_json
-from ..recipes import DEFAULT_RECIPE, keys_of, load_recipe, recipe_names
+from ..recipes import DEFAULT_RECIPE, keys_of, load_recipe
 from ..recipes.keys import LSTM, Recipe
+
+logger = logging.getLogger(__name__)
+
+MIN_SENTENCES = 20
 
 
 class Splits(NamedTuple):
@@ -23,6 +29,8 @@ class Splits(NamedTuple):
     test: list[Example]
     given_for_training: list[Example]  # with the rows held out of it, which chose the epoch
     description: dict[str, Any]
+    texts: Sequence[list[str]] = ()  # plain prose, as each text's sentences
+    held_texts: Sequence[list[str]] = ()
 
 
 def _read_split(given: Sequence[Data], options: ReadOptions | None) -> tuple[list[Example], dict[str, Any]]:
@@ -41,22 +49,53 @@ def _read_split(given: Sequence[Data], options: ReadOptions | None) -> tuple[lis
     return rows, whole | {"rows": len(rows), "fingerprint": fingerprint(rows)}
 
 
-def read_splits(recipe: Recipe, sources: dict[str, Any], options: ReadOptions | None) -> Splits:
+def _read_texts(names: Sequence[StrPath], recipe: Recipe) -> tuple[list[list[str]], list[list[str]], dict[str, Any]]:
+    """Whole texts are held out or, where there are too few for that, the end of each."""
+    from .lessons import sentences_of  # it needs scikit-learn
+
+    if getattr(recipe, "layout", None) != "prose":
+        raise RecipeError("--text needs the prose layout. Use it with --from builtin:ranker, or with --recipe ranker.")
+    found = list(map(sentences_of, load_prose(names)))
+    texts, share = [text for text in found if len(text) > 1], recipe.validation_fraction
+    if (sentences := sum(map(len, texts))) < MIN_SENTENCES:
+        raise DataError(f"--text gives {sentences} sentences that have a neighbour, and needs {MIN_SENTENCES} or more.")
+    if len(texts) < len(found):
+        logger.warning(f"Left out {len(found) - len(texts):,} of the texts, which have fewer than two sentences.")
+    if len(texts) * share >= 1:
+        chosen = set(Random(recipe.split_seed).sample(range(len(texts)), int(len(texts) * share)))
+        cuts = [0 if at in chosen else len(text) for at, text in enumerate(texts)]
+    else:
+        cuts = [len(text) - int(len(text) * share) for text in texts]
+    kept = [text[:cut] for text, cut in zip(texts, cuts, strict=True) if cut > 1]
+    held = [text[cut:] for text, cut in zip(texts, cuts, strict=True) if len(text) - cut > 1]
+    parts = [describe_data(Path(name).resolve()) for name in names]
+    description = parts[0] | {"name": " and ".join(part["name"] for part in parts), "parts": parts}
+    return kept, held, description | {"sentences": sentences, "fingerprint": fingerprint({"story": t} for t in texts)}
+
+
+def read_splits(
+    recipe: Recipe, sources: dict[str, Any], options: ReadOptions | None, text: Sequence[StrPath] = ()
+) -> Splits:
     rows, description = {}, {}
     for name, data in sources.items():
         if parts := several(data):
             rows[name], description[name] = _read_split(parts, options)
-    given = kept = rows["train"]
+    if "train" not in rows and not text:
+        raise DataError("There is nothing to train on. Give --train, --text or both.")
+    given = kept = rows.get("train", [])
     held = rows.get("validation", [])
-    if not held and recipe.validation_fraction:
+    if given and not held and recipe.validation_fraction:
         kept, held = hold_out(given, recipe.validation_fraction, recipe.split_seed)
         if not kept or not held:
             raise DataError("There are too few different stories to hold some out. Use --set validation_fraction=0.")
-    return Splits(kept, held, rows.get("test", []), given, description)
+    texts: list[Any] = []
+    if text:
+        *texts, description["text"] = _read_texts(text, recipe)
+    return Splits(kept, held, rows.get("test", []), given, description, *texts)
 
 
 def reads_corpus(recipe: Recipe) -> bool:
-    return getattr(recipe, "language_model", None) == LSTM or bool(getattr(recipe, "corpus_stories", 0))
+    return getattr(recipe, "language_model", None) == LSTM
 
 
 def _contents(place: StrPath | None) -> list[Path]:
@@ -69,10 +108,9 @@ def input_hashes(recipe: Recipe, start_from: StrPath | None, options: ReadOption
 
     What is on the Hub, in a pipe or no longer there has no entry.
     """
-    keys = ["teacher"] if start_from else ["teacher", "encoder", "vectors", "language_model"]
+    keys = [] if start_from else ["encoder", "vectors", "language_model"]
     places = {key: getattr(recipe, key, None) for key in keys}
-    names = {"teacher": recipe_names(), "language_model": [LSTM]}
-    files = {key: _contents(place) for key, place in places.items() if place not in names.get(key, [])}
+    files = {key: _contents(place) for key, place in places.items() if place != LSTM}
     files["start_from"] = _contents(start_from and Path(start_from).expanduser())
     if reads_corpus(recipe):
         with suppress(DataError):  # reported by the training that needs it
@@ -80,8 +118,6 @@ def input_hashes(recipe: Recipe, start_from: StrPath | None, options: ReadOption
     hashes = {key: [file_hash(path) for path in paths if path.is_file()] for key, paths in files.items()}
     return {key: found for key, found in hashes.items() if found}
 
-
-logger = logging.getLogger(__name__)
 
 # These only say how a new model is built. Its config holds the rest of its architecture.
 _BUILDING_KEYS = (
@@ -110,12 +146,8 @@ def _saved_recipe(start_from: StrPath, folder: Path) -> Recipe:
     """The recipe of a saved model or, if it has none, the paper's for its kind of encoder."""
     if (folder / RECIPE).is_file():
         recipe = load_recipe(folder / RECIPE)
-        # The model has had its first stage, and an adapter on it would no longer fit its encoder.
-        return (
-            load_recipe(recipe, corpus_stories=0, teacher=None, adapter_only=False)
-            if "teacher" in keys_of(recipe)
-            else recipe
-        )
+        # An adapter on this model would no longer fit its encoder.
+        return load_recipe(recipe, adapter_only=False) if "adapter_only" in keys_of(recipe) else recipe
     if (folder / CONFIG).is_file() and read_json(folder / CONFIG).get("encoder_type") == "bilstm":
         return load_recipe("bilstm")
     return load_recipe(DEFAULT_RECIPE, encoder=start_from)

@@ -1,7 +1,7 @@
 """What a run hands to the code that fits one kind of system, and what it gets back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from ..data.examples import Example
 from ..data.sources import ReadOptions
 from ..recipes.keys import LoopRecipe, Recipe
-from ..systems.base import System, cuts_in, warn_of_cuts
-from .checkpoints import Progress, Stage
+from ..systems.base import System, warn_of_cuts
+from .checkpoints import Progress
 from .devices import score_across
 from .inputs import Splits
 from .loop import Loop, Task
@@ -28,26 +28,21 @@ class Job:
     resume: bool
     start: System | None
     begin: Callable[[], None]  # to call once every input has been opened, before the first step
-    stage: str = ""  # empty for the training that the run is about
-    earlier_seconds: list[float] = field(default_factory=list)  # of each resumed stage: their jobs share this list
-
-    def for_stage(self, name: Stage) -> "Job":
-        """The job of a training that comes before this one, with checkpoints of its own."""
-        return replace(self, checkpoints=self.checkpoints / name, start=None, stage=f"{self.stage} {name}".strip())
+    earlier_seconds: float = 0.0  # of the run that this one resumes
 
     def fit(self, model: nn.Module, task: Task, recipe: LoopRecipe) -> Progress:
-        loop = Loop(self.accelerator, self.precision, model, task, recipe, self.checkpoints, self.stage)
+        loop = Loop(self.accelerator, self.precision, model, task, recipe, self.checkpoints)
         self.begin()
         if self.resume:
             loop.resume()
-            self.earlier_seconds.append(loop.progress.seconds)
+            self.earlier_seconds = loop.progress.seconds
         return loop.run()
 
     def logits(self, system: System, rows: Sequence[Example]) -> list[list[float]]:
         def score(own: Sequence[Example]) -> Any:
-            logits = system.logits(own)
-            warn_of_cuts(cuts_in(logits), len(own))
-            return logits
+            found = [prediction for _, prediction in system.judged(own)]
+            warn_of_cuts([any(prediction.cut) for prediction in found])
+            return [prediction.logits for prediction in found]
 
         return score_across(self.accelerator, score, rows, max((len(row["endings"]) for row in rows), default=0))
 

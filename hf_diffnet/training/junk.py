@@ -2,6 +2,7 @@
 
 import re
 import string
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import islice
@@ -13,13 +14,33 @@ import yaml
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from ..data.examples import Example
-from ..data.text import split_sentences, wording, words
-from .wrong_endings import find_names, names_in, renamed
+from ..data.text import LETTERS, UNSPACED, wording, words
+from ..modeling.sentences_diffnet import split_sentences
 
 PHRASES: dict[str, list[str]] = yaml.safe_load(Path(__file__).with_name("junk_phrases.yaml").read_bytes())
 MOST_STORIES_BEFORE = 7
 ATTEMPTS = 20
+_WORD = re.compile(rf"[{UNSPACED}]|{LETTERS}")  # it stops at an apostrophe, so that a possessive is still the name
 _OTHER_PERSON = {"he": "she", "him": "her", "his": "her", "himself": "herself", "she": "he", "her": "his"}
+
+
+def find_names(stories: Sequence[Sequence[str]]) -> set[str]:
+    """The words that, inside a sentence, have their capital at least as often as not."""
+    sentences = [_WORD.findall(sentence) for story in stories for sentence in story]
+    inside = Counter(word for found in sentences for word in found[1:])
+    capitals = {word for found in sentences for word in found if word.istitle()}
+    least = int(len(stories) == 1)  # in one story, a word that only ever opens a sentence is seldom a name
+    capitals = {word for word in capitals if word.lower() not in ENGLISH_STOP_WORDS}
+    return {word for word in capitals if inside[word] >= max(least, inside[word.lower()])}
+
+
+def names_in(sentences: Sequence[str], names: set[str]) -> list[str]:
+    """The most frequent first."""
+    return [word for word, _ in Counter(_WORD.findall(" ".join(sentences))).most_common() if word in names]
+
+
+def renamed(text: str, old: str, new: str) -> str:
+    return _WORD.sub(lambda word: new if word[0] == old else word[0], text)
 
 
 class Material(NamedTuple):
@@ -95,6 +116,15 @@ def _fragment(given: Material) -> str:
     return " ".join(rng.choice([parts[:size], parts[:size], parts[-size:]]))
 
 
+def _spliced(given: Material) -> str:
+    """It starts well and rambles on, as a generator does that has lost its way."""
+    rng, parts = given.rng, given.words[: max(2, len(given.words) // 2)]
+    for _ in range(rng.randint(1, 4)):
+        more = rng.choice(given.other + given.story[-2:]).rstrip(".!?").split()
+        parts = parts + more[rng.randint(0, len(more) // 2) :][:9]
+    return given.tidy(parts)
+
+
 def _shuffled(given: Material) -> str | None:
     parts = given.right.split() if given.maybe() else given.words
     kept = int(given.rng.random() < 0.3)  # the subject may stay first
@@ -149,6 +179,7 @@ KINDS: dict[str, Kind] = {
     "near_copy": _near_copy,
     "loop": _loop,
     "fragment": _fragment,
+    "spliced": _spliced,
     "shuffled": _shuffled,
     "broken_grammar": _broken_grammar,
     "wrong_person": _wrong_person,
@@ -166,7 +197,7 @@ class Junk:
 
     def __init__(self, rows: Sequence[Example], kinds: Mapping[str, Kind] = KINDS) -> None:
         self.rows: list[Example] = [{**row, "story": split_sentences(row["story"])} for row in rows]
-        self.kinds, self.names = kinds, find_names(self.rows)
+        self.kinds, self.names = kinds, find_names([row["story"] for row in self.rows])
 
     def _another_story(self, row: Example, rng: Random) -> list[str]:
         for _ in range(ATTEMPTS):

@@ -98,7 +98,7 @@ logger = logging.getLogger(__name__)
 TPU_REPORT_STEPS = 20
 # These may change on --resume: they change no training step, or the identity holds a hash of what they name.
 _FREE_KEYS = {"name", "checkpoint_steps", "keep_checkpoints", "gradient_checkpointing", "calibrate", "c_values"}
-_FREE_KEYS |= {"encoder", "vectors", "corpus", "teacher", "encoder_revision", "adapter_only", "keep_last_epoch"}
+_FREE_KEYS |= {"encoder", "vectors", "corpus", "encoder_revision", "adapter_only", "keep_last_epoch"}
 
 
 class Validation(NamedTuple):
@@ -131,10 +131,9 @@ class Loop:
         task: Task,
         recipe: LoopRecipe,
         checkpoints: Path,
-        stage: str = "",
     ):
         self.accelerator, self.model, self.task, self.recipe = accelerator, model, task, recipe
-        self.checkpoints, self.stage = checkpoints, stage
+        self.checkpoints = checkpoints
         self.on_tpu = accelerator.device.type == "xla"
         self.own_operations = accelerator.num_processes == 1 and has_own_operations(model, accelerator.device)
         self.in_halves = self.own_operations and can_share_threads(accelerator.device)
@@ -169,14 +168,14 @@ class Loop:
             )
         note = f"Resuming after step {self.progress.step}." if found else "No checkpoint to resume from: starting anew."
         if self.accelerator.is_main_process:
-            logger.info(f"{self.stage.capitalize()}: {note}" if self.stage else note)
+            logger.info(note)
 
     def run(self) -> Progress:
         """Train to the end, and leave the best epoch's weights in the model."""
         self.started = time.perf_counter() - self.progress.seconds
-        hidden, title = not self.accelerator.is_main_process, self.stage.capitalize() or "Training"
+        hidden = not self.accelerator.is_main_process
         with tqdm(
-            total=self.total, initial=self.progress.step, unit="step", desc=title, disable=hidden, mininterval=1
+            total=self.total, initial=self.progress.step, unit="step", desc="Training", disable=hidden, mininterval=1
         ) as bar:
             while not self.progress.finished:
                 self._epoch(bar)
@@ -199,7 +198,7 @@ class Loop:
             if last or due or not self.on_tpu or number % TPU_REPORT_STEPS == 0:
                 self._read_loss()
                 bar.set_postfix(epoch=epoch + 1, loss=f"{progress.epoch_loss / number:.3f}", refresh=False)
-                self._track({"loss": progress.epoch_loss / number})
+                self.accelerator.log({"loss": progress.epoch_loss / number}, step=progress.step)
             if last or due:
                 self._check_finite(
                     torch.stack([weight.detach().sum() for weight in self.weights.values()]).sum().item()
@@ -278,11 +277,7 @@ class Loop:
             self.best = {name: w.detach().to("cpu", copy=True) for name, w in self.weights.items() if needed_later}
         progress.finished |= epoch - (progress.best_epoch or 0) >= self.recipe.patience
         progress.history.append(record)
-        self._track(record)
-
-    def _track(self, values: dict[str, float]) -> None:
-        if not self.stage:  # each stage counts from step 1, and some trackers drop a step that they have passed
-            self.accelerator.log(values, step=self.progress.step)
+        self.accelerator.log(record, step=progress.step)
 
     def _save(self) -> None:
         self.progress.seconds = time.perf_counter() - self.started

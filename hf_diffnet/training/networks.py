@@ -88,7 +88,7 @@ def adopt(model: DiffNetForStoryCloze, recipe: DiffNetRecipe) -> None:
         )
     assert model.processor is not None
     model.config.update(
-        {"temperature": 1.0, "fit_line": None}
+        {"temperature": 1.0, "fit_line": None, "fault_lines": None}
         | {key: getattr(recipe, key) for key in _LOSS_KEYS if hasattr(recipe, key)}
     )
     model.processor.max_length = min(model.processor.max_length, recipe.max_length)
@@ -109,7 +109,10 @@ def _add_adapter(model: DiffNetForStoryCloze, recipe: TransformerRecipe) -> Any:
         model.head.nli.requires_grad_(False)  # it is half the size of the adapter
     torch.manual_seed(recipe.seed)
     config = LoraConfig(r=recipe.lora_rank, lora_alpha=SCALE * recipe.lora_rank, target_modules=names)
-    return LoraModel(transformer, config, "default")
+    adapter = LoraModel(transformer, config, "default")
+    for name in names:  # under autocast, PEFT would cast each input to float32 and back
+        transformer.get_submodule(name).cast_input_dtype_enabled = False
+    return adapter
 
 
 def make_trainable(model: DiffNetForStoryCloze, recipe: DiffNetRecipe) -> Any:
@@ -119,6 +122,8 @@ def make_trainable(model: DiffNetForStoryCloze, recipe: DiffNetRecipe) -> Any:
     model.encoder.freeze(recipe.freeze_embeddings, round(recipe.frozen_fraction * len(model.encoder.layers())))
     adapter = _add_adapter(model, recipe) if recipe.lora_rank else None
     if recipe.gradient_checkpointing:
+        if recipe.layout == "prose":
+            raise RecipeError("The prose layout has no gradient checkpointing. Lower --batch-size in its place.")
         model.activation_checkpointing_enable({"use_reentrant": False})
         model.disable_input_require_grads()  # it would send gradients down through the frozen layers
     return adapter

@@ -85,8 +85,9 @@ def _check_folder(folder: Path, resume: bool, overwrite: bool) -> None:
 def train(
     recipe: StrPath | Recipe | None = None,
     *,
-    train: Data | Sequence[Data],
+    train: Data | Sequence[Data] | None = None,
     output_dir: StrPath,
+    text: StrPath | Sequence[StrPath] | None = None,
     validation: Data | None = None,
     test: Data | None = None,
     start_from: StrPath | None = None,
@@ -101,16 +102,16 @@ def train(
 ) -> dict[str, Any]:
     """Train a recipe, with `changes` to its keys, and save the model. Gives what the folder's `scores.json` holds.
 
-    `train`, `validation` and `test` are each a file, a named split or rows, or a list of those. The recipe defaults to
-    that of the model `start_from`, or else to `bert-large`. `perturb` changes each split once it is read, as a
-    retrained probe does.
+    `train`, `validation` and `test` are each a file, a named split or rows, or a list of those. `text` is one or more
+    files or folders of plain prose, which needs no labels. The recipe defaults to that of the model `start_from`, or
+    else to `bert-large`. `perturb` changes each split once it is read, as a retrained probe does.
     """
     started, folder = time.perf_counter(), Path(output_dir).expanduser()
     resolved = load_recipe(recipe or starting_recipe(start_from), **changes)
     if start_from is not None:
         resolved = inherit(resolved, start_from)
     sources = {"train": train, "validation": validation, "test": test}
-    splits = read_splits(resolved, sources, options)
+    splits = read_splits(resolved, sources, options, several(text))  # type: ignore[arg-type]
     if perturb:
         splits = splits._replace(
             train=perturb(splits.train), validation=perturb(splits.validation), test=perturb(splits.test)
@@ -238,7 +239,7 @@ def score_run(fitted: "Fitted", job: "Job", started: float) -> dict[str, Any]:
         **fitted.details,
         "precision": job.precision,
         "processes": accelerator.num_processes,
-        "seconds": round(time.perf_counter() - started + sum(job.earlier_seconds), 1),
+        "seconds": round(time.perf_counter() - started + job.earlier_seconds, 1),
         "peak_memory_gb": peak_memory_gb(),
         **describe_environment(),
     }

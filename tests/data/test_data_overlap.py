@@ -4,7 +4,7 @@ import pytest
 
 from hf_diffnet.data.overlap import all_keys, count_seen, fingerprint, folds, hold_out, row_keys, story_groups
 from hf_diffnet.data.sources import load_corpus, load_examples
-from hf_diffnet.data.text import split_sentences
+from hf_diffnet.modeling.sentences_diffnet import split_sentences
 from hf_diffnet.errors import DataError
 
 UUID = "00000000-1111-4222-8333-abcdefabcdef"

@@ -1,15 +1,18 @@
 """Writing a Diff-Net as an ONNX graph, which is kept only if it scores as the original does."""
 
+import logging
 import tempfile
 import warnings
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ..data.examples import Example
 from ..data.sources import load_examples
@@ -17,23 +20,80 @@ from ..errors import ModelError
 from ..files import write_json
 from ..hub.folder import write_trained_on
 from .diffnet import DiffNetSystem
-from .onnx_int8 import evened_out, quantise
-from .onnx_model import FIT, GRAPH, ExportedSystem, onnx_runtime
+from .exported import FIT, GRAPH, ExportedSystem, onnx_runtime
 
 OPSET = 18
 # Protocol buffers hold 2 GB, and the graph is made as one.
 MAX_WEIGHT_BYTES = 2_000_000_000
 # Weights of this size go to a file of their own, which is mapped in place of being parsed.
 MAPPED_BYTES = 1 << 19
+# A layer's inputs are uneven if one token's largest value is this many times that of the median token.
+UNEVEN = 4.0
 
 
-class _Logits(nn.Module):
+def _peaks(states: Tensor) -> Tensor:
+    return states.abs().amax(-1, keepdim=True).clamp_min(1e-6)
+
+
+def _scaled_product(layer: nn.Linear, states: Tensor) -> Tensor:
+    peaks = _peaks(states)
+    products = functional.linear(states / peaks, layer.weight) * peaks
+    return products if layer.bias is None else products + layer.bias
+
+
+@contextmanager
+def evened_out(encoder: nn.Module, run: Callable[[], object]) -> Iterator[None]:
+    """Inside, each linear layer that `run` gives uneven inputs scales every token to the same size, and back.
+
+    The quantiser has one scale for all tokens. In larger encoders, a few huge ones would round the others to nothing.
+    """
+    uneven = set()
+
+    def look(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        if (peaks := _peaks(inputs[0])).max() > UNEVEN * peaks.median():
+            uneven.add(layer)
+
+    with ExitStack() as stack:
+        for layer in encoder.modules():
+            if isinstance(layer, nn.Linear):
+                stack.enter_context(layer.register_forward_pre_hook(look))
+        run()
+    with ExitStack() as stack:
+        for layer in uneven:
+            vars(layer)["forward"] = partial(_scaled_product, layer)
+            stack.callback(delattr, layer, "forward")
+        yield
+
+
+def quantise(source: Path, target: Path) -> None:
+    import onnx
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    # The head is small, and its differences between endings are what the quantiser's noise would drown.
+    head = [node.name for node in onnx.load(source).graph.node if "/head/" in node.name]
+    logging.disable(logging.WARNING)  # it advises a preprocessing step that fails on free shapes
+    try:
+        # Without VNNI, a processor's sums of 8-bit products overflow unless the weights keep to 7 bits.
+        quantize_dynamic(
+            source,
+            target,
+            ["MatMul"],
+            per_channel=True,
+            reduce_range=True,
+            weight_type=QuantType.QInt8,
+            nodes_to_exclude=head,
+        )
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+class _Outputs(nn.Module):
     def __init__(self, model: nn.Module, names: list[str]) -> None:
         super().__init__()
         self.model, self.names = model, names
 
-    def forward(self, *tensors: Tensor) -> Tensor:
-        return self.model(**dict(zip(self.names, tensors, strict=True))).logits
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return self.model(**dict(zip(self.names, tensors, strict=True))).to_tuple()
 
 
 def _fold_constants(source: Path, target: Path) -> None:
@@ -65,6 +125,7 @@ def write_graph(
             f"The model has more than {MAX_WEIGHT_BYTES:,} bytes of weights, which one ONNX file can't hold."
         )
     names = list(shapes)
+    outputs = ["logits", *(["conflict_logits", "conflict_sentences"] if "owners" in shapes else [])]
     axes = {
         name: dict(enumerate(shape.replace(", ", ",").replace(" ", "_").split(","))) for name, shape in shapes.items()
     }
@@ -75,12 +136,12 @@ def write_graph(
     ):
         traced, folded, quantised = (Path(scratch, f"{stage}.onnx") for stage in ("traced", "folded", "quantised"))
         torch.onnx.export(
-            _Logits(model, names).eval(),
+            _Outputs(model, names).eval(),
             tuple(batch[name] for name in names),
             str(traced),
             input_names=names,
-            output_names=["logits"],
-            dynamic_axes=axes | {"logits": {0: "stories", 1: "endings"}},
+            output_names=outputs,
+            dynamic_axes=axes | {name: {0: "stories", 1: "endings"} for name in outputs},
             opset_version=OPSET,
             dynamo=False,  # torch 2.13's newer exporter is several times as slow, and fixes a BiLSTM's shapes
         )
@@ -102,7 +163,8 @@ def _check_rows() -> list[Example]:
         for n in (1, 2)
         for row, other in zip(rows[:4], rows[4:8], strict=True)
     ]
-    return rows + more
+    long: Example = {**rows[0], "story": [sentence for row in rows[:14] for sentence in row["story"]]}
+    return [*rows, *more, long]
 
 
 def _compare(original: DiffNetSystem, exported: ExportedSystem, int8: bool, rows: list[Example]) -> dict[str, Any]:
@@ -126,12 +188,12 @@ def _compare(original: DiffNetSystem, exported: ExportedSystem, int8: bool, rows
     }
 
 
-def write_export(system: DiffNetSystem, folder: Path, int8: bool, quick: bool = False) -> dict[str, Any]:
-    """Fill an empty folder with what `ExportedSystem` reads. Gives how closely it matches the original.
-
-    `quick` checks a seventh of the rows, which is enough where they must match exactly.
-    """
-    batch = system.processor(["One.", "Two, three."], [["A b.", "C."], ["D.", "E f g.", "H."]], return_tensors="pt")
+def write_export(system: DiffNetSystem, folder: Path, int8: bool) -> dict[str, Any]:
+    """Fill an empty folder with what `ExportedSystem` reads. Gives how closely it matches the original."""
+    stories, endings = ["Two, three.", "One."], [["D.", "E f g.", "H."], ["A b.", "C."]]
+    if system.processor.layout == "prose":  # its graph takes one story, and must be traced with an older part
+        stories, endings = ["One, two. " * 30], endings[:1]
+    batch = system.processor(stories, endings, return_tensors="pt")
     encoder = system.model.encoder
     with evened_out(encoder, lambda: system.logits(load_examples("sample:train")[:4])) if int8 else nullcontext():
         write_graph(system.model, batch, encoder.expected_shapes(batch), folder / GRAPH, int8)
@@ -139,4 +201,4 @@ def write_export(system: DiffNetSystem, folder: Path, int8: bool, quick: bool = 
     if system.fit_line:
         write_json(folder / FIT, {"fit_line": system.fit_line})
     write_trained_on(folder, system.trained_on)
-    return _compare(system, ExportedSystem(folder), int8, _check_rows()[:: -7 if quick else 1])
+    return _compare(system, ExportedSystem(folder), int8, _check_rows())

@@ -18,12 +18,14 @@ from ..modeling.files_diffnet import check_format_version
 from ..modeling.layouts_diffnet import Template
 from ..modeling.padding_diffnet import pad_arrays
 from ..modeling.rows_diffnet import PROCESSOR_FILE, WORDS_FILE, Row, RowMaker
-from .base import batch_tokens, in_batches
+from .batches import batch_tokens, in_batches
 from .encoded import EncodedSystem, row_shape
 
 GRAPH, FIT = "model.onnx", "fit.json"
 # Seconds for the session to get into C++, where it runs beside the tokenizer. That one holds Python's lock throughout.
 HEAD_START = 0.05
+# In the prose layout, the most readings in one run of the graph.
+READINGS = 16
 
 
 def onnx_runtime() -> Any:
@@ -103,5 +105,20 @@ class ExportedSystem(EncodedSystem):
         (logits,) = self.session.run(None, {entry.name: batch[entry.name] for entry in self.session.get_inputs()})
         return [values[: len(row["ending_mask"])] for row, values in zip(rows, logits, strict=True)]
 
+    def _run_prose(self, row: Row) -> np.ndarray:
+        """A few readings at a time, each as a candidate of its own. A candidate's worst reading counts."""
+        shared = {name: row[name] for name in row if name.startswith("story")}
+        parts = []
+        for at in range(0, len(row["owners"]), READINGS):
+            some = {name: row[name][at : at + READINGS] for name in row.keys() - shared.keys()}
+            count = len(some["owners"])
+            batch = pad_arrays([some | shared | {"owners": range(1, count + 1), "ending_mask": [[1]] * count}], 0)
+            found = self.session.run(None, {entry.name: batch[entry.name] for entry in self.session.get_inputs()})
+            parts.append(np.column_stack([values[0] for values in found]))
+        tables = np.split(np.concatenate(parts), np.flatnonzero(np.diff(row["owners"])) + 1)
+        return np.array([[table[:, 0].min(), *table[table[:, 1].argmax(), 1:]] for table in tables])
+
     def run(self, rows: Sequence[Row]) -> list[np.ndarray]:
+        if self.row_maker.layout == "prose":
+            return list(map(self._run_prose, rows))
         return in_batches(rows, row_shape, self._run, batch_tokens("cpu"))

@@ -1,4 +1,4 @@
-"""Exports that are made once and kept, so that a later call starts without torch."""
+"""`dtype="int8"`: a quantised export that is made once and kept."""
 
 import hashlib
 import logging
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import ModelError
 from ..files import cache_folder, write_json
 from ..hub.folder import ADAPTER, claim, new_model, read_json
-from .onnx_model import ExportedSystem
+from .exported import ExportedSystem
 
 if TYPE_CHECKING:
     from .diffnet import DiffNetSystem
@@ -36,16 +36,16 @@ def _version(library: str) -> str | None:
 
 
 class CachedExport:
-    """The one export of a model's folder in a precision. When the model or a version changes, it is replaced."""
+    """The one export of a model's folder. When the model or a version changes, it is replaced."""
 
-    def __init__(self, source: Path, int8: bool) -> None:
-        self.int8, package = int8, Path(__file__).parents[1]
+    def __init__(self, source: Path) -> None:
+        package = Path(__file__).parents[1]
         name = hashlib.sha256(os.fsencode(source.resolve())).hexdigest()[:16]
-        self.folder = cache_folder() / "exports" / f"{name}-{'int8' if int8 else 'fp32'}"
+        self.folder = cache_folder() / "exports" / f"{name}-int8"
         self.key: dict[str, Any] = {
             "model": _state(source),
             "encoder": (source / ADAPTER).is_file() and _state(Path(read_json(source / ADAPTER)["encoder"])),
-            "code": _state(package / "modeling", "*.py") | _state(package / "systems", "onnx_*.py"),
+            "code": _state(package / "modeling", "*.py") | _state(package / "systems", "export*.py"),
             "versions": {library: _version(library) for library in LIBRARIES},
         }
 
@@ -61,7 +61,7 @@ class CachedExport:
     def make(self, original: Callable[[], "DiffNetSystem"], name: object) -> ExportedSystem:
         from filelock import FileLock
 
-        from .onnx_graph import write_export
+        from .exporting import write_export
 
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -69,9 +69,9 @@ class CachedExport:
                 if made_meanwhile := self.open():
                     return made_meanwhile
                 system = original()
-                logger.warning(f"Exporting {name} to {self.folder}, once, so that later calls start quickly.")
+                logger.warning(f"Exporting {name} to {self.folder}, once.")
                 with new_model(self.folder, "onnx") as staging:
-                    write_export(system, staging, self.int8, quick=not self.int8)
+                    write_export(system, staging, int8=True)
                 write_json(self.folder / SEAL, self._seal())
                 return ExportedSystem(self.folder)
         except OSError as error:
