@@ -36,6 +36,7 @@ setup(
         "hf_diffnet.hub": ["templates/*"],
         "hf_diffnet.metric": ["story_cloze/*"],
         "hf_diffnet.serving": ["templates/*"],
+        "hf_diffnet.training": ["written/*"],
     },
     install_requires=[
         "accelerate>=1.16",

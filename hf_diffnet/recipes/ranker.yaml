@@ -14,9 +14,9 @@ junk_endings: 2
 variation: 0.05
 fit_loss_weight: 1.0
 passages: 3400
-written_lessons: 0.7
+written_lessons: 0.65
 epochs: 1
 batch_size: 8
-learning_rate: 6.0e-4
+learning_rate: 8.0e-4
 weight_decay: 0.01
 warmup: 0.05

@@ -22,8 +22,8 @@ HELD_OUT_SCENES = 8  # one in this many
 # The fewest and the most sentences of a passage's story, and how often each range is drawn.
 _STORY_SENTENCES = {(1, 1): 8, (2, 6): 40, (7, 22): 46, (45, 150): 6}
 # The kinds of junk that can stand in a paragraph, and how often each is drawn.
-_SPOILERS = {"off_topic": 3, "fragment": 4, "spliced": 3, "copy": 2, "near_copy": 1, "wrong_person": 2, "viewpoint": 2}
-_SPOILERS |= {"loop": 1, "shuffled": 1, "broken_grammar": 2, "noise": 1, "assistant": 2, "web": 2}
+_SPOILERS = {"off_topic": 3, "fragment": 4, "spliced": 3, "copy": 2, "near_copy": 1, "wrong_person": 2, "viewpoint": 3}
+_SPOILERS |= {"loop": 1, "shuffled": 1, "broken_grammar": 2, "noise": 1, "assistant": 4, "web": 2}
 _THIRD_PERSON = {"i": "he", "my": "his", "me": "him", "myself": "himself"}
 _FIRST_PERSON = {"he": "I", "she": "I", "his": "my", "him": "me", "himself": "myself", "herself": "myself"}
 
@@ -126,7 +126,7 @@ def _scenes() -> list[dict[str, Any]]:
 
 
 def scenes(held_out: bool, rng: Random) -> Iterator[Lesson]:
-    """Each good paragraph with its twins, and a share of the other faults. Some facts are left to be recalled."""
+    """Each good paragraph with its twins, and the first with the other faults too. Some facts are left to be recalled."""
     kinds: dict[str, Kind] = {"good": "good", "contradiction": "conflict", "swap": "wrong"}
     for scene in (scene for at, scene in enumerate(_scenes()) if (at % HELD_OUT_SCENES == 0) == held_out):
         written = scene["candidates"]
@@ -137,7 +137,6 @@ def scenes(held_out: bool, rng: Random) -> Iterator[Lesson]:
             candidates = [
                 Candidate(given["text"], kinds.get(given["kind"], "misfit"), 0, given.get("fact"))
                 for given in (written[at], *own)
-                if held_out or "twin" in given or given is written[at] or rng.random() < 0.6
             ]
             far = not held_out and at and rng.random() < 0.15
             yield Lesson("scenes", [scene["story"]], candidates, 80 if far else None)

@@ -1,87 +1,218 @@
-"""Measure a ranker on v1.0 test and on other benchmarks, and write results/ranker/NAME.json for each measurement.
+"""Measure a ranker on prose and on Story Cloze, and write NAME.json for each measurement.
 
-    python scripts/benchmarks/ranker.py [junk] [long_stories] [other_benchmarks] [scale]
+    python scripts/benchmarks/ranker.py --dtype bfloat16
+    python scripts/benchmarks/ranker.py passages chapters cohesentia --model openai-community/gpt2 --output-dir DIR
+    python scripts/benchmarks/ranker.py scale       # it is timed, so run it alone on an idle machine
+    python scripts/benchmarks/ranker.py adapt       # it trains
 
-`scale` is timed, so run it on an idle machine.
+HF_DIFFNET_DATA holds the Story Cloze Test, `rated/writingprompts.jsonl.gz`, `rated/cohesentia_train.json.gz`, and
+the books in `prose/books`.
 """
 
 import argparse
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from random import Random
 from typing import Any
 
-from ranker_figures import JUNK_IN_A_ROW, UNSEEN, against_junk, on_other_benchmarks
+import numpy as np
+import ranker_rows as sets
+from ranker_rows import example
+from sklearn.metrics import roc_auc_score
 
-from hf_diffnet import System, load_examples, load_model
+from hf_diffnet import System, load_examples, load_model, train
 from hf_diffnet.cli.main import run_guarded
+from hf_diffnet.data.examples import Example
+from hf_diffnet.data.prose import read_text
 from hf_diffnet.environment import describe_environment, peak_memory_gb
 from hf_diffnet.files import write_json
-from hf_diffnet.hub.folder import SCORES, fetch, read_json
-from hf_diffnet.statistics import compare, credits
+from hf_diffnet.modeling.sentences_diffnet import prose_sentences
+from hf_diffnet.statistics import compare, wilson_interval
+from hf_diffnet.systems.base import MIN_FIT, Prediction
 from hf_diffnet.training.junk import KINDS, Junk
 
-STORIES_BEFORE = 7
+JUNK_IN_A_ROW = 5
+OTHER_CHAPTERS = 5
+# builtin:ranker was trained on none of these books.
+AUTHOR = "p-g-wodehouse_piccadilly-jim"
+OTHER_AUTHORS = ("edith-wharton_the-age-of-innocence", "john-buchan_the-thirty-nine-steps", "willa-cather_o-pioneers")
+ADAPTING = {"passages": 640, "written_lessons": 0.25, "learning_rate": 2e-4, "validation_fraction": 0.05}
+
+Options = argparse.Namespace
+Outcomes = Mapping[str, Sequence[bool]]
 
 
-def junk(system: System, stories: int | None) -> dict[str, Any]:
-    rows = load_examples("v1.0:test")[:stories]
-    return {"unseen": list(UNSEEN), **against_junk(system, rows, KINDS | UNSEEN, JUNK_IN_A_ROW)}
+def judged(system: System, rows: Iterable[Example]) -> list[Prediction]:
+    return [found for _, found in system.judged(rows)]
 
 
-def long_stories(system: System, stories: int | None) -> dict[str, Any]:
-    """The same stories as they are, and after seven others."""
-    others, rng = Junk(load_examples("v1.0:test")), Random(0)
-    rows = others.rows[: stories or 300]
-    plain, longer = map(system.score, (rows, [others.after_other_stories(row, STORIES_BEFORE, rng) for row in rows]))
-    before, after = (credits(scores, [row["label"] for row in rows]) for scores in (plain, longer))
-    figures = {"accuracy": before.mean(), "accuracy_after_others": after.mean(), "comparison": compare(after, before)}
-    return {"n": len(rows), "sentences_before": 4 * STORIES_BEFORE, "rows_cut": longer.cut, **figures}
+def shares(outcomes: Outcomes) -> dict[str, Any]:
+    """Each share with its 95% interval, which is Wilson's."""
+    return {
+        name: {"n": len(won), "share": float(np.mean(won)), "interval": wilson_interval(float(sum(won)), len(won))}
+        for name, won in outcomes.items()
+    }
 
 
-def other_benchmarks(system: System, stories: int | None) -> dict[str, Any]:
-    return {"benchmarks": on_other_benchmarks(system, stories or 400)}
+def _passage_outcomes(system: System, rows: Sequence[Example]) -> Outcomes:
+    outcomes = defaultdict(list)
+    for found in judged(system, rows):
+        outcomes["beats_later"].append(found.logits[0] > found.logits[1])
+        outcomes["beats_other"].append(found.logits[0] > found.logits[2])
+        if found.fit:
+            outcomes["own_fits"].append(found.fit[0] >= MIN_FIT)
+            outcomes["other_fits"].append(found.fit[2] >= MIN_FIT)
+    return outcomes
 
 
-def scale(system: System, _: int | None) -> dict[str, Any]:
-    """One story with more and more candidates. A paragraph is three other stories."""
-    rows = load_examples("v1.0:val")
-    endings = [row["endings"][0] for row in rows]
-    paragraphs = [" ".join(text for row in rows[3 * at : 3 * at + 3] for text in row["story"]) for at in range(64)]
-    system.rank(rows[-1]["story"], endings[:2])
-    runs = []
-    for kind, texts, sizes in (("sentences", endings, (2, 100, 1000)), ("paragraphs", paragraphs, (16, 64))):
-        for size in sizes:
-            started = time.perf_counter()
-            ranked = system.rank(rows[-1]["story"], texts[:size])
-            seconds = round(time.perf_counter() - started, 2)
-            runs.append({"kind": kind, "ranked": len(ranked), "seconds": seconds, "peak_memory_gb": peak_memory_gb()})
-    return {"runs": runs}
+def passages(system: System, options: Options) -> dict[str, Any]:
+    texts = sets.writing_prompts(options.half)
+    return shares(_passage_outcomes(system, sets.passages(texts, texts, options.rows or 300)))
 
 
-MEASUREMENTS: dict[str, Callable[[System, int | None], dict[str, Any]]] = {
-    measure.__name__: measure for measure in (junk, long_stories, other_benchmarks, scale)
-}
+def _twin_outcomes(outcomes: dict[str, list[bool]], found: Prediction, good: int, twin: int, fact: str) -> None:
+    outcomes["beats_contradiction"].append(found.logits[good] > found.logits[twin])
+    if found.fit:
+        conflicts = found.likely_conflicts()
+        outcomes["good_fits"].append(found.fit[good] >= MIN_FIT)
+        outcomes["twin_fits"].append(found.fit[twin] >= MIN_FIT)
+        outcomes["good_has_conflict"].append(conflicts[good] is not None)
+        outcomes["twin_has_conflict"].append(conflicts[twin] is not None)
+        if conflict := conflicts[twin]:
+            outcomes["names_the_fact"].append(any(part in conflict["earlier"] for part in prose_sentences(fact)))
 
 
-def run(arguments: argparse.Namespace) -> None:
-    system, scores = load_model(arguments.model, dtype=arguments.dtype), fetch(arguments.model) / SCORES
-    recipe = read_json(scores)["recipe"] if scores.is_file() else None
-    for name in arguments.names or MEASUREMENTS:
-        figures = {"dtype": arguments.dtype or "float32", **MEASUREMENTS[name](system, arguments.stories)}
-        write_json(Path(arguments.output_dir, f"{name}.json"), {"recipe": recipe, **figures, **describe_environment()})
+def chapters(system: System, options: Options) -> dict[str, Any]:
+    rows = sets.chapters(options.half)[: options.rows]
+    outcomes: dict[str, list[bool]] = defaultdict(list)
+    for row, found in zip(rows, judged(system, (example([r["story"]], r["endings"]) for r in rows)), strict=True):
+        good, kinds = row["label"], row["kinds"]
+        outcomes["good_first"].append(found.logits[good] > np.delete(found.logits, good).max())
+        _twin_outcomes(outcomes, found, good, kinds.index("contradiction"), row["fact"])
+        for kind, logit in zip(kinds, found.logits, strict=True):
+            if kind not in ("good", "contradiction"):
+                outcomes[f"beats_{kind}"].append(found.logits[good] > logit)
+    return shares(outcomes)
+
+
+def far_facts(system: System, options: Options) -> dict[str, Any]:
+    """The twins again, with other chapters between the fact and the rest of its story."""
+    rows = sets.chapters(options.half)
+    outcomes: dict[str, list[bool]] = defaultdict(list)
+    for at, row in enumerate(rows[: options.rows]):
+        twins = [row["endings"][row["kinds"].index(kind)] for kind in ("good", "contradiction")]
+        (found,) = system.judge([example([sets.with_far_fact(rows, at, OTHER_CHAPTERS)], twins)])
+        _twin_outcomes(outcomes, found, 0, 1, row["fact"])
+    return shares(outcomes)
+
+
+def cohesentia(system: System, options: Options) -> dict[str, Any]:
+    """The interval is a bootstrap's, over sentences."""
+    pairs = list(sets.cohesentia(options.half))
+    rows, coherent = zip(*Random(0).sample(pairs, min(len(pairs), options.rows or 500)), strict=True)
+    lone = bool(system.fit_line or system.scoring)  # any other system must be given a second ending
+    found = judged(system, ({**row, "endings": row["endings"] + ["."] * (not lone)} for row in rows))
+    labels, logits, rng = np.array(coherent), np.array([one.logits[0] for one in found]), np.random.default_rng(0)
+    draws = [roc_auc_score(labels[some], logits[some]) for some in rng.integers(len(rows), size=(500, len(rows)))]
+    interval = np.nanquantile(draws, [0.025, 0.975]).tolist()
+    return {"auc": {"n": len(rows), "share": roc_auc_score(labels, logits), "interval": interval}}
+
+
+def lengths(system: System, options: Options) -> dict[str, Any]:
+    """The same next words, as a sentence and as a paragraph, after more and more of their story."""
+    texts = [text for text in sets.writing_prompts(options.half) if sets.run_of(text, 50, 45)][: options.rows or 100]
+    outcomes = {}
+    for size in (1, 5, 50):
+        rows = (example(t[50 - size : 50], [" ".join(sets.run_of(t, 50, n)) for n in (5, 45)]) for t in texts)
+        fits = np.array([found.fit for found in judged(system, rows)]) >= MIN_FIT
+        outcomes |= {f"sentence_after_{size}": fits[:, 0].tolist(), f"paragraph_after_{size}": fits[:, 1].tolist()}
+    return shares(outcomes)
+
+
+def cloze(system: System, options: Options) -> dict[str, Any]:
+    """Every story of v1.0 test. The first 600 also get five junk candidates, of different kinds."""
+    rng, junk = Random(0), Junk(load_examples("v1.0:test")[: options.rows], KINDS | sets.UNSEEN)
+    made: list[dict[str, str]] = []
+    for at, row in enumerate(junk.rows):
+        kinds = rng.sample(list(junk.kinds), len(junk.kinds)) if at < 600 else []
+        made.append(dict(islice(((k, text) for k in kinds if (text := junk.candidate(row, k, rng))), JUNK_IN_A_ROW)))
+    mixed = ({**row, "endings": [*row["endings"], *own.values()]} for row, own in zip(junk.rows, made, strict=True))
+    outcomes = defaultdict(list)
+    for row, own, found in zip(junk.rows, made, judged(system, mixed), strict=True):  # type: ignore[arg-type]
+        right, wrong, *others = np.array(found.fit)[[row["label"], 1 - row["label"], *range(2, 2 + len(own))]]
+        outcomes["accuracy"].append(right > wrong)
+        outcomes["right_fits"].append(right >= MIN_FIT)
+        outcomes["wrong_fits"].append(wrong >= MIN_FIT)
+        if own:
+            outcomes["first_among_junk"].append(right > max(wrong, *others))
+            outcomes["all_junk_refused"].append(max(others) < MIN_FIT)
+        for kind, fit in zip(own, others, strict=True):
+            outcomes["unseen_junk_fits" if kind in sets.UNSEEN else "seen_junk_fits"].append(fit >= MIN_FIT)
+    return shares(outcomes)
+
+
+def forms(system: System, options: Options) -> dict[str, Any]:
+    """How many right endings of v1.0 test fit, in each form."""
+    rows = load_examples("v1.0:test")[: options.rows or 120]
+    shown = (example(r["story"], [form(r["endings"][r["label"]]) for form in sets.FORMS.values()]) for r in rows)
+    fits = np.array([found.fit for found in judged(system, shown)]) >= MIN_FIT
+    return shares(dict(zip(sets.FORMS, fits.T.tolist(), strict=True)))
+
+
+def scale(system: System, options: Options) -> dict[str, Any]:
+    """A book of 15,000 words with a fact in its first line, and 100 paragraphs, of which two are twins."""
+    book = read_text(sets.book(AUTHOR))
+    story = " ".join(["Jimmy had never learned to swim.", *sets.run_of(prose_sentences(book), 1, 15_000)])
+    twins = [f"Jimmy {did}." for did in ("stayed out of the water, since he could not swim", "swam across the lake")]
+    paragraphs = [text for row in sets.chapters(options.half) for text in row["endings"]][: (options.rows or 100) - 2]
+    started = time.perf_counter()
+    ranked = {found["index"]: found for found in system.rank(story, twins + paragraphs)}
+    figures = {"seconds": round(time.perf_counter() - started, 1), "peak_memory_gb": peak_memory_gb()}
+    return {"words": len(story.split()), "candidates": len(ranked), "twins": [ranked[0], ranked[1]], **figures}
+
+
+def adapt(system: System, options: Options) -> dict[str, Any]:
+    """Train on the first three quarters of a book whose author the model never saw, and measure on the rest."""
+    lines = read_text(sets.book(AUTHOR)).splitlines()
+    start, end = "\n".join(lines[: len(lines) * 3 // 4]), "\n".join(lines[len(lines) * 3 // 4 :])
+    others = [prose_sentences(read_text(path)) for path in map(sets.book, OTHER_AUTHORS)]
+    rows = sets.passages([prose_sentences(end)], others, options.rows or 300)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "book.txt").write_text(start, encoding="utf-8")
+        scores = train(start_from=options.model, text=Path(folder, "book.txt"), output_dir=f"{folder}/new", **ADAPTING)
+        after = _passage_outcomes(load_model(f"{folder}/new", dtype=options.dtype), rows)
+    before = _passage_outcomes(system, rows)
+    changes = {name: compare(np.array(after[name], float), np.array(before[name], float)) for name in after}
+    figures = {"before": shares(before), "after": shares(after), "changes": changes}
+    return {"book": AUTHOR, "words": len(start.split()), "settings": ADAPTING, "steps": scores["steps"], **figures}
+
+
+USUAL = (passages, chapters, far_facts, cohesentia, lengths, cloze, forms)
+MEASUREMENTS: dict[str, Callable[[System, Options], dict[str, Any]]] = {m.__name__: m for m in (*USUAL, scale, adapt)}
+
+
+def run(options: Options) -> None:
+    system = load_model(options.model, dtype=options.dtype, scoring="pmi")
+    settings = {"model": options.model, "dtype": options.dtype or "float32", "half": options.half}
+    for name in options.names or [measure.__name__ for measure in USUAL]:
+        figures = {"figures": MEASUREMENTS[name](system, options)}
+        write_json(Path(options.output_dir, f"{name}.json"), settings | figures | describe_environment())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="what to measure (default: everything)")
-    parser.add_argument("--model", default="builtin:ranker")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"what to measure: {', '.join(MEASUREMENTS)}")
+    parser.add_argument("--model", default="builtin:ranker", help="a language model is scored by PMI")
+    parser.add_argument("--half", choices=sets.HALVES, default="reporting")
     parser.add_argument("--dtype", help="such as bfloat16, which is quicker on a processor that has it")
-    parser.add_argument("--stories", type=int, help="score only this many")
+    parser.add_argument("--rows", type=int, help="score only this many")
     parser.add_argument("--output-dir", default="results/ranker")
-    options = parser.parse_args()
-    if unknown := set(options.names) - set(MEASUREMENTS):
+    given = parser.parse_args()
+    if unknown := set(given.names) - set(MEASUREMENTS):
         parser.error(f"unknown: {', '.join(sorted(unknown))}. Choose from {', '.join(MEASUREMENTS)}.")
-    sys.exit(run_guarded(lambda: run(options)))
+    sys.exit(run_guarded(lambda: run(given)))
