@@ -2,11 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := out/demo
 FAST ?= out/fast
-OLD_TRANSFORMERS ?= 5.3.0
 # Without these, pip searches for a set that fits together for longer than the benchmark takes.
 PEER_PINS := transformers==4.57.6 optimum==2.1.0 optimum-intel==1.27.0 optimum-onnx==0.1.0
 
-.PHONY: install demo test test-quick lint docs api-docs check-harness check-install check-old-transformers check-speed check-xla
+.PHONY: install demo test test-quick lint docs api-docs check-harness check-install check-speed check-xla
 
 install: .venv/installed
 
@@ -61,12 +60,6 @@ check-speed: install
 # Installs a wheel, a source archive and a git URL of the last commit, each into a fresh environment, and uses them.
 check-install: install
 	$(BIN)/python tests/check_install.py
-
-# Loads saved models on an older transformers, which gets a folder of its own, without this package.
-check-old-transformers: install
-	test -d .venv-transformers-$(OLD_TRANSFORMERS) || \
-		$(BIN)/pip install --target .venv-transformers-$(OLD_TRANSFORMERS) transformers==$(OLD_TRANSFORMERS)
-	$(BIN)/python tests/check_old_transformers.py .venv-transformers-$(OLD_TRANSFORMERS)
 
 # Tries the TPU path on torch_xla's CPU device. That needs an older torch, so it has an environment of its own.
 check-xla:

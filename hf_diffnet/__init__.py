@@ -1,11 +1,9 @@
 """Pick the right ending of a story, and show whether a model had to read the story to do it."""
 
-import sys
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .aliases import Aliases
 from .errors import DataError, DiffNetError, ModelError, RecipeError, TrainingError
 from .registration import register_with_transformers
 
@@ -74,5 +72,4 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-sys.meta_path.append(Aliases())
 register_with_transformers()

@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import datasets
 import evaluate
@@ -40,15 +39,6 @@ def test_a_saved_folder_works_without_the_package_and_a_transformer_without_nltk
     assert done.returncode == 0, done.stderr
     expected = [hf_diffnet.load_model(folder).score(ROWS)[0] for folder in folders for _ in range(4)]
     np.testing.assert_allclose(json.loads(done.stdout), expected, atol=1e-5)
-
-
-@pytest.mark.parametrize("entry", ["configuration", "modeling", "pipeline", "processing"])
-def test_each_file_that_transformers_opens_imports_directly_all_that_it_needs(entry):
-    """Older versions copy a local folder's files one import deep."""
-    from transformers.dynamic_module_utils import get_relative_import_files, get_relative_imports
-
-    path = Path(hf_diffnet.__file__).with_name("modeling") / f"{entry}_diffnet.py"
-    assert {Path(file).stem for file in get_relative_import_files(path)} == set(get_relative_imports(path))
 
 
 @pytest.mark.parametrize(
