@@ -57,7 +57,6 @@ def benchmark(model: str, rounds: int, scratch: Path) -> dict[str, Any]:
         "int8": [model, "--precision=int8"],
         "export": [scratch / "export"],
         "builtin": ["builtin:ranker"],
-        "builtin, torch": ["builtin:ranker", "--device=cpu"],
     }
     story = ["--story", " ".join(rows[0]["story"]), *(f"--ending={ending}" for ending in rows[0]["endings"])]
     one = {"import": ["-c", IMPORT]} | {n: [*OURS, "predict", *ways[n], *story] for n in ways if n != "bf16"}

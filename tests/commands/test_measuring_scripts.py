@@ -9,12 +9,12 @@ from unittest.mock import Mock
 import pytest
 import torch
 import transformers
-from tiny_models import TEST, TRAIN, need_tagger, write_official
+from tiny_models import TEST, TRAIN, write_official
 
 from hf_diffnet import System, evaluate_model, load_model, train
 from hf_diffnet.data.overlap import hold_out
 from hf_diffnet.data.writing import write_rows
-from hf_diffnet.reproduction.records import pack, right_probabilities
+from hf_diffnet.reproduction.records import right_probabilities
 
 SCRIPTS = Path(__file__).parents[2] / "scripts/benchmarks"
 
@@ -23,12 +23,11 @@ SCRIPTS = Path(__file__).parents[2] / "scripts/benchmarks"
 def run_script(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(SCRIPTS)
 
-    def run(script, *words, one_of_many=None, status=0):
-        output = ["--output-dir", tmp_path] if one_of_many else ["--output", tmp_path / "found.json"]
-        monkeypatch.setattr(sys, "argv", [script, *map(str, [*words, *output])])
+    def run(script, *words, status=0):
+        monkeypatch.setattr(sys, "argv", [script, *map(str, [*words, "--output", tmp_path / "found.json"])])
         with pytest.raises(SystemExit, match=f"^{status}$"):
             runpy.run_path(str(SCRIPTS / script), run_name="__main__")
-        return json.loads((tmp_path / (one_of_many or "found.json")).read_text())
+        return json.loads((tmp_path / "found.json").read_text())
 
     return run
 
@@ -65,39 +64,6 @@ def test_other_languages_are_scored_by_a_model_of_the_english_training_rows(meas
     found = measure("languages.py", "--languages", "eu")
     expected = train(tiny.recipe("transformer"), train=TRAIN[:32], test=TEST, output_dir=tmp_path / "model")["test"]
     assert {key: found["languages"]["eu"][key] for key in expected} == pytest.approx(expected, abs=1e-5)
-
-
-def test_each_head_is_trained_on_piqas_rows_and_scored_on_its_others(measure, tiny, tmp_path, monkeypatch):
-    scored = [TEST[0] | {"endings": ["Use a dry cloth.", "Use a wet cloth."]}, *TEST[1:8]]
-    monkeypatch.setattr("public_sets.benchmark_rows", lambda _, split, *__: TRAIN[:16] if split == "train" else scored)
-    found = measure("heads.py", "--seeds", 1, one_of_many="sharp-seed-0.json")
-    recipe = tiny.recipe("transformer", layout="story-ending", validation_fraction=0, attention="sharp")
-    train(recipe, train=TRAIN[:16], output_dir=tmp_path / "model")
-    assert found["right_thousandths"] == pack(load_model(tmp_path / "model").score(scored), scored)
-    assert found["words_apart"].split()[0] == "1"
-    heads = [json.loads((tmp_path / f"{name}-seed-0.json").read_text())["recipe"] for name in ("plain", "paper")]
-    assert [(own["head"], own["attention"]) for own in heads] == [("linear", "modified"), ("diffnet", "modified")]
-
-
-@pytest.mark.slow
-def test_a_corpus_size_has_one_language_model_of_that_many_stories_for_all_splits(run_script, tmp_path, monkeypatch):
-    need_tagger()
-    runs = []
-
-    def tiny_train(recipe, **run):
-        runs.append(train(recipe, **run | {"train": TRAIN[:40], "test": TEST}, lstm_size=8, epochs=1))
-        return runs[-1]
-
-    write_rows(tmp_path / "ROCStories.csv", [{"id": row["id"], "story": row["story"]} for row in TRAIN[40:]])
-    monkeypatch.setenv("HF_DIFFNET_DATA", str(tmp_path))
-    monkeypatch.setattr("hf_diffnet.train", tiny_train)
-    found = run_script("corpus_size.py", 50, "--splits", 2, one_of_many="50.json")
-    assert runs[0]["corpus"]["stories"] == found["stories"] == 50
-    assert [(run["recipe"]["split_seed"], run["recipe"]["language_model"]) for run in runs[1:]] == [
-        (0, "pmi"),
-        (1, "pmi"),
-    ]
-    assert [found["pmi"], *found["style-lm"]] == [run["test"]["accuracy"] for run in runs]
 
 
 def test_the_leaderboards_model_answers_v1_5_test_and_is_scored_on_unseen_rows_alone(measure, tmp_path, monkeypatch):

@@ -48,7 +48,7 @@ def test_the_other_networks_resume_to_the_same_scores(tiny, tmp_path, kind):
     assert load_model(tmp_path / "broken").score(ROWS) == load_model(tmp_path / "whole").score(ROWS)
 
 
-@pytest.mark.parametrize("key", ["vectors", "corpus", "encoder", "teacher", "start_from"])
+@pytest.mark.parametrize("key", ["vectors", "corpus", "encoder", "start_from"])
 @pytest.mark.slow
 def test_a_finished_run_does_not_stand_for_one_whose_input_changed_under_the_same_name(tiny, tmp_path, key):
     place, kind = tmp_path / "input", {"vectors": "bilstm", "corpus": "lm"}.get(key, "transformer")
@@ -58,9 +58,8 @@ def test_a_finished_run_does_not_stand_for_one_whose_input_changed_under_the_sam
         shutil.copy(tiny.vectors(), place)
     else:
         shutil.copytree(tiny.encoder() if key == "encoder" else tiny.trained(), place)
-    staged = {"corpus": "sample:test", "corpus_stories": 4} if key == "teacher" else {}
     run = {key: place, "train": TRAIN[:8], "output_dir": tmp_path / "run", "resume": True, "validation_fraction": 0}
-    recipe = tiny.recipe(kind, **staged)
+    recipe = tiny.recipe(kind)
     scores = train(recipe, **run)
     assert train(recipe, **run) == scores
 
@@ -187,12 +186,11 @@ def test_a_second_run_in_one_folder_is_refused(tiny, tmp_path, cli):
     assert status == 2 and "Another run" in error
 
 
-@pytest.mark.parametrize("mistake", ["--encoder=./absent", "--set=corpus=absent.csv", "--set=teacher=./absent"])
+@pytest.mark.parametrize("mistake", ["--encoder=./absent", "--test=absent.csv"])
 def test_overwrite_keeps_an_unfinished_run_until_every_input_has_opened(tiny, tmp_path, cli, mistake):
     with failing_at(3):
         cli("train", *tiny.options(tmp_path, *LONG))
-    settings = ["--set=corpus=sample:test", "--set=corpus_stories=4"]
-    status, _, error = cli("train", *tiny.options(tmp_path, "--overwrite", *settings, mistake))
+    status, _, error = cli("train", *tiny.options(tmp_path, "--overwrite", mistake))
     assert status == 2 and "absent" in error and os.listdir(tmp_path / "checkpoints") == ["step-0000000002"]
     with failing_at(1):
         cli("train", *tiny.options(tmp_path, "--overwrite"))

@@ -50,14 +50,9 @@ def options(tiny, tmp_path):
     return lambda name, *more: tiny.options(tmp_path / name, *data, "--json", "--set", "checkpoint_steps=2", *more)
 
 
-@pytest.mark.parametrize("stages", [False, True])
 @pytest.mark.slow
-def test_two_machines_match_one_process_and_score_each_row_once(tiny, options, tmp_path, cli, stages):
+def test_two_machines_match_one_process_and_score_each_row_once(tiny, options, tmp_path, cli):
     settings = ["--set", "dropout=0", "--set", "head_dropout=0"]
-    write_rows(tmp_path / "corpus.jsonl", TRAIN[60:])
-    if stages:
-        for value in (f"corpus={tmp_path / 'corpus.jsonl'}", "corpus_stories=13", f"teacher={tiny.trained()}"):
-            settings += ["--set", value]
     alone = json.loads(cli("train", *options("one", "--batch-size", 8, *settings))[1])
     machine = ["--config_file", SCRIPTS / "accelerate/multi_machine.yaml", "--num_processes", "2", "--machine_rank"]
     more = ["--batch-size", 2, "--set", "gradient_accumulation=2", *settings]
