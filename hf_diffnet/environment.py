@@ -14,10 +14,6 @@ LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "huggingface-hub
 ALLOCATOR_VARIABLES = ("MALLOC_", "GLIBC_TUNABLES")
 
 
-def versions() -> dict[str, str]:
-    return {"hf-diffnet": __version__, "python": platform.python_version(), **{n: version(n) for n in LIBRARIES}}
-
-
 def _proc_field(file: str, name: str) -> str | None:
     path = Path("/proc") / file
     lines = path.read_text().splitlines() if path.exists() else []
@@ -33,18 +29,6 @@ def cpu_has_bf16() -> bool:
     return cpu_has("avx512_bf16") or cpu_has("amx_bf16")
 
 
-def hardware() -> dict[str, Any]:
-    found: dict[str, Any] = {
-        "cpu": _proc_field("cpuinfo", "model name") or platform.processor() or platform.machine(),
-        "cores": os.cpu_count(),
-        "cpu_bf16": cpu_has_bf16(),
-    }
-    if torch := sys.modules.get("torch"):
-        found["threads"] = torch.get_num_threads()
-        found["gpu"] = torch.cuda.get_device_name() if torch.cuda.is_available() else None
-    return found
-
-
 def peak_memory_gb() -> float | None:
     """The most memory that this process has held, on Linux."""
     peak = _proc_field("self/status", "VmHWM")
@@ -52,5 +36,16 @@ def peak_memory_gb() -> float | None:
 
 
 def describe_environment() -> dict[str, Any]:
-    allocator = {name: value for name, value in os.environ.items() if name.startswith(ALLOCATOR_VARIABLES)}
-    return {"versions": versions(), "hardware": hardware() | ({"allocator": allocator} if allocator else {})}
+    """The `versions` and the `hardware` of this process. It doesn't import torch to ask about threads or a GPU."""
+    hardware: dict[str, Any] = {
+        "cpu": _proc_field("cpuinfo", "model name") or platform.processor() or platform.machine(),
+        "cores": os.cpu_count(),
+        "cpu_bf16": cpu_has_bf16(),
+    }
+    if torch := sys.modules.get("torch"):
+        hardware["threads"] = torch.get_num_threads()
+        hardware["gpu"] = torch.cuda.get_device_name() if torch.cuda.is_available() else None
+    if allocator := {name: value for name, value in os.environ.items() if name.startswith(ALLOCATOR_VARIABLES)}:
+        hardware["allocator"] = allocator
+    versions = {"hf-diffnet": __version__, "python": platform.python_version(), **{n: version(n) for n in LIBRARIES}}
+    return {"versions": versions, "hardware": hardware}

@@ -15,8 +15,7 @@ from importlib import import_module
 
 from .. import __version__
 from ..errors import DiffNetError
-from .process import tune_process
-from .streams import outliving_readers
+from .process import outliving_readers, tune_process
 
 COMMANDS = {
     "train": "Train a system from a recipe",

@@ -13,7 +13,7 @@ from ..data.sources import input_files, stream_rows
 from ..errors import DataError, DiffNetError
 from ..files import refuse_overwriting_inputs, write_text
 from ..hub.folder import model_files
-from .streams import outliving_readers
+from .process import outliving_readers
 
 if TYPE_CHECKING:
     from ..analysis.report import Report

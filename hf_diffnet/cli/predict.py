@@ -16,7 +16,7 @@ from ..data.text import printable
 from ..data.writing import check_output_format, write_rows, write_submission
 from ..errors import DataError, DiffNetError
 from .options import MODEL_HELP, add_model_options, add_story_options, check_outputs, given_examples, load, read_options
-from .streams import outliving_readers
+from .process import outliving_readers
 
 Prediction = dict[str, Any]
 

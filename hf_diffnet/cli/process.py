@@ -1,9 +1,13 @@
-"""Settings for speed that hold for a whole process. A command may choose them, and a library mustn't."""
+"""What a command may change in its whole process, and a library mustn't: settings for speed, and standard output."""
 
 import ctypes
 import gc
 import os
 import platform
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO, cast
 
 from ..environment import ALLOCATOR_VARIABLES
 
@@ -23,3 +27,29 @@ def tune_process(trains: bool) -> None:
     if trains and platform.libc_ver()[0] == "glibc" and not any(n.startswith(ALLOCATOR_VARIABLES) for n in os.environ):
         for setting in _KEEP_MEMORY.items():  # or each step gives back its gradients' pages, and asks for them again
             ctypes.CDLL(None).mallopt(*setting)
+
+
+class _Outliving:
+    """A stream that writes to nowhere once its reader, such as `head`, has left."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except BrokenPipeError:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+        return len(text)
+
+
+@contextmanager
+def outliving_readers() -> Iterator[None]:
+    """For work that must be finished whether or not anyone reads what it prints, such as writing a file."""
+    with redirect_stdout(cast(TextIO, _Outliving(sys.stdout))), redirect_stderr(cast(TextIO, _Outliving(sys.stderr))):
+        yield

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..data.sources import ReadOptions
+    from ..data.options import ReadOptions
     from ..reproduction.plan import reproduce
     from ..reproduction.summary import to_markdown
 

@@ -10,14 +10,14 @@ from typing import Any
 from joblib import Parallel, delayed
 
 from ..analysis.probes import FULL
-from ..data.sources import ReadOptions
+from ..data.options import ReadOptions
 from ..errors import DiffNetError, RecipeError, TrainingError
 from ..files import StrPath
 from ..hub.folder import claim
 from ..recipes import keys_of, load_recipe
 from ..recipes.keys import LSTM
 from .records import RunRecord
-from .runs import CROSS_VALIDATION, PROBED, RETRAINED, TEST, Run, Runner, recipe_of
+from .runs import PROBED, TEST, Run, Runner, recipe_of, run_of
 from .summary import summarise_table
 from .tables import PROBES, ROWS, TABLES
 
@@ -72,12 +72,6 @@ def perform_all(runner: Runner, runs: Sequence[Run], jobs: int) -> None:
         ) from error
 
 
-def run_of(table: str, name: str, seed: int, probe: str = FULL, retrain: bool = False) -> Run:
-    if table == "v1.5":
-        return Run(CROSS_VALIDATION, ROWS[name], seed)
-    return Run(TEST if probe == FULL else RETRAINED if retrain else PROBED, ROWS[name], seed, probe)
-
-
 def _chosen(tables: Sequence[str], rows: Sequence[str] | None, changes: Mapping[str, Any]) -> dict[str, list[str]]:
     for table in tables:
         if table not in TABLES:
@@ -106,11 +100,25 @@ def reproduce(
     probe_stories: int | None = None,
     probes: Sequence[str] | None = None,
 ) -> list[dict[str, Any]]:
-    """Each table's summary. `dry_run` trains nothing, and sums up the runs that are finished.
+    """Train and score the rows of the papers' tables, and put our figures beside the published ones.
 
-    `jobs` runs go on at once, each in a process with its share of the cores. With `probe_stories`, each probe scores
-    only the first that many test stories, and is compared with the model's answers on those. With `probes`, only those
-    are run.
+    It needs the Story Cloze files, and skips the runs that `output_dir` holds already.
+
+    Args:
+        tables: Any of "overall", "v1.5", "ablations", "probes", "uw" and "recipes".
+        output_dir: The folder for the models and the records of the runs.
+        seeds: How many runs each row gets.
+        rows: The names of the rows to run. The default is all.
+        changes: New values for recipe keys. Each applies to the rows that have that key.
+        retrain_probes: Train a new model on each probe's changed stories.
+        options: Where the data is, if not in `HF_DIFFNET_DATA`.
+        dry_run: Train nothing, and sum up the runs that are finished.
+        jobs: How many runs go on at once, each in a process with its share of the cores.
+        probe_stories: Score each probe on only the first that many test stories.
+        probes: The names of the probes to run. The default is all.
+
+    Returns:
+        For each table, its name as `table`, its `caption` and its `rows`.
     """
     if not 1 <= seeds <= 1000:
         raise DiffNetError(f"--seeds must be from 1 to 1000, not {seeds}.")

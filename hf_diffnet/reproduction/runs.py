@@ -10,15 +10,16 @@ from typing import Any
 from ..analysis.evaluation import summarise
 from ..analysis.probes import FULL, probe_examples
 from ..data.examples import Example
+from ..data.options import ReadOptions
 from ..data.overlap import count_seen, fingerprint, folds
-from ..data.sources import ReadOptions, describe_data, load_examples
+from ..data.sources import describe_data, load_examples
 from ..data.writing import write_submission
 from ..errors import DataError
 from ..hub.folder import MANIFEST
 from ..loading import load_model
 from ..recipes import keys_of, load_recipe, publishable
 from ..recipes.keys import Recipe
-from ..systems.base import System
+from ..systems.base import System, scores_of
 from ..training.inputs import input_hashes, reads_corpus
 from ..training.run import train
 from .records import ENTIRE_STORY, RunRecord, matching, pack, run_name, save_record
@@ -37,10 +38,7 @@ def recipe_of(row: Entry, seed: int, changes: Mapping[str, Any]) -> Recipe:
     own = {**{k: v for k, v in changes.items() if k in known}, **row.changes, "seed": seed}
     if row.over_splits:
         own["split_seed"] = load_recipe(row.recipe, **own).split_seed + seed
-    recipe = load_recipe(row.recipe, **own)
-    if getattr(recipe, "corpus_stories", None) == 0:  # a corpus that is meant for the language model's rows
-        return load_recipe(row.recipe, **{key: value for key, value in own.items() if key != "corpus"})
-    return recipe
+    return load_recipe(row.recipe, **own)
 
 
 def _two_core_minutes(record: RunRecord, key: str) -> float:
@@ -49,6 +47,8 @@ def _two_core_minutes(record: RunRecord, key: str) -> float:
 
 @dataclass(frozen=True)
 class Run:
+    """One seed of one row of a table."""
+
     protocol: str
     row: Entry
     seed: int
@@ -70,7 +70,15 @@ class Run:
         return replace(self, row=ROWS[self.row.language_model_of], seed=0 if self.row.over_splits else self.seed)
 
 
+def run_of(table: str, name: str, seed: int, probe: str = FULL, retrain: bool = False) -> Run:
+    if table == "v1.5":
+        return Run(CROSS_VALIDATION, ROWS[name], seed)
+    return Run(TEST if probe == FULL else RETRAINED if retrain else PROBED, ROWS[name], seed, probe)
+
+
 class Runner:
+    """Does runs, and keeps their models and records in `folder`."""
+
     def __init__(
         self, folder: Path, changes: Mapping[str, Any], options: ReadOptions | None, probe_stories: int | None = None
     ) -> None:
@@ -142,7 +150,7 @@ class Runner:
         system, scores = self._train(run.unprobed if run.protocol == PROBED else run, "v1.0:val")
         rows, whole = (self._probed_test[probe][: self._stories(run)] for probe in (run.probe, FULL))
         started = time.perf_counter()
-        probabilities = system.score(rows)
+        probabilities = scores_of(system, rows)
         record = scores | {
             "data": scores["data"] | {"test": describe_data("v1.0:test") | {"rows": len(rows)}},
             "test": summarise(probabilities, rows, count_seen(whole, system.trained_on)),
@@ -151,7 +159,7 @@ class Runner:
         }
         if run.protocol == PROBED and self._was_trained_again(run, scores):
             if (folder := self._model_folder(run.unprobed)) not in self._entire_stories:
-                self._entire_stories[folder] = pack(system.score(whole), whole)
+                self._entire_stories[folder] = pack(scores_of(system, whole), whole)
             record[ENTIRE_STORY] = self._entire_stories[folder]
         return record
 
@@ -166,12 +174,11 @@ class Runner:
         for number, fold in enumerate(folds(rows, FOLDS, seed=0)):
             held = set(fold)
             system, scores = self._train(run, [row for at, row in enumerate(rows) if at not in held], f"fold-{number}")
-            out_of_fold |= dict(zip(fold, system.score(rows[at] for at in fold), strict=True))
+            out_of_fold |= dict(zip(fold, scores_of(system, [rows[at] for at in fold]), strict=True))
         if run.seed == 0:
             system, _ = self._train(run, "v1.5:val", "all")
-            write_submission(
-                self.folder / "submissions" / f"{run.row.name}.zip", system.predict(self._rows("v1.5:test"))
-            )
+            answers = (found.to_dict(row) for row, found in system.judged(self._rows("v1.5:test")))
+            write_submission(self.folder / "submissions" / f"{run.row.name}.zip", answers)
         probabilities = [out_of_fold[at] for at in range(len(rows))]
         return {
             **{key: scores[key] for key in ("precision", "versions", "hardware")},

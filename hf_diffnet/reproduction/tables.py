@@ -33,6 +33,17 @@ def _ablation(name: str, title: str, **changes: Any) -> Entry:
     return Entry(name, title, "bilstm", 1.5, ALL_ROWS | changes, against="bilstm")
 
 
+def _with_variants(recipe: str, minutes: float, paired_minutes: float, against: str | None = None) -> list[Entry]:
+    """A recipe's row, and those with a plain head, with a pass for each ending, and with both."""
+    paired, title = f"{recipe}-paired", f"`{recipe}`, a pass for each ending"
+    return [
+        Entry(recipe, f"`{recipe}`", recipe, minutes, against=against),
+        Entry(f"{recipe}-plain", f"`{recipe}`, plain head", recipe, minutes, PLAIN, against=recipe),
+        Entry(paired, title, recipe, paired_minutes, PAIRED, against=recipe),
+        Entry(f"{paired}-plain", f"{title}, plain head", recipe, paired_minutes, PAIRED | PLAIN, against=paired),
+    ]
+
+
 _ROWS = [
     Entry("bilstm", "BiLSTM Diff-Net", "bilstm", 1.5, ALL_ROWS),
     Entry("bilstm-held-out", "`bilstm`, a tenth held out", "bilstm", 1.5, against="bilstm"),
@@ -58,28 +69,8 @@ _ROWS = [
     Entry("lm-gpt2", "GPT-2", "lm", 6, GPT2, against="style-lm-gpt2", one_seed=True),
     Entry("pmi-gpt2", "GPT-2's PMI", "pmi", 6, GPT2, against="style-lm-gpt2", one_seed=True),
     Entry("style-lm-gpt2", "Style and GPT-2", "style-lm", 10, GPT2 | OUR_C_VALUES, one_seed=True),
-    Entry("fast", "`fast`", "fast", 5),
-    Entry("fast-plain", "`fast`, plain head", "fast", 5, PLAIN, against="fast"),
-    Entry("fast-paired", "`fast`, a pass for each ending", "fast", 8, PAIRED, against="fast"),
-    Entry(
-        "fast-paired-plain",
-        "`fast`, a pass for each ending, plain head",
-        "fast",
-        8,
-        PAIRED | PLAIN,
-        against="fast-paired",
-    ),
-    Entry("base", "`base`", "base", 10, against="fast"),
-    Entry("base-plain", "`base`, plain head", "base", 10, PLAIN, against="base"),
-    Entry("base-paired", "`base`, a pass for each ending", "base", 17, PAIRED, against="base"),
-    Entry(
-        "base-paired-plain",
-        "`base`, a pass for each ending, plain head",
-        "base",
-        17,
-        PAIRED | PLAIN,
-        against="base-paired",
-    ),
+    *_with_variants("fast", 5, 8),
+    *_with_variants("base", 10, 17, against="fast"),
     Entry("best", "`best`", "best", 45, against="base"),
 ]
 ROWS = {row.name: row for row in _ROWS}

@@ -8,9 +8,8 @@ from typing import Any
 
 from hf_diffnet.analysis.probes import FULL
 from hf_diffnet.recipes import publishable
-from hf_diffnet.reproduction.plan import run_of
 from hf_diffnet.reproduction.records import RunRecord, earned, matching, right_probabilities
-from hf_diffnet.reproduction.runs import recipe_of
+from hf_diffnet.reproduction.runs import recipe_of, run_of
 from hf_diffnet.reproduction.summary import describe_difference
 from hf_diffnet.reproduction.tables import ROWS
 from hf_diffnet.statistics import compare

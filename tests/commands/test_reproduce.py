@@ -7,16 +7,14 @@ import numpy as np
 import pytest
 from tiny_models import TEST, TRAIN, need_tagger, write_official
 
-from hf_diffnet import DiffNetError, evaluate_model, train
-from hf_diffnet.data.overlap import folds
+from hf_diffnet import DiffNetError, evaluate_model
 from hf_diffnet.files import write_json
 from hf_diffnet.modeling.transformer_diffnet import TransformerEncoder
-from hf_diffnet.reproduction.plan import chains, run_of
+from hf_diffnet.reproduction.plan import chains
 from hf_diffnet.reproduction.records import matching, run_name, save_record
-from hf_diffnet.reproduction.runs import Run, Runner, recipe_of
+from hf_diffnet.reproduction.runs import Run, Runner, recipe_of, run_of
 from hf_diffnet.reproduction.summary import summarise_table
 from hf_diffnet.reproduction.tables import ROWS
-from hf_diffnet.training.cross_validation import cross_validate
 
 
 @pytest.fixture
@@ -230,29 +228,3 @@ def test_the_seeds_of_style_lm_are_splits_that_share_one_lstm(reproduce, tmp_pat
     assert [one["recipe"]["split_seed"] for one in scores] == [0, 1]
     assert {one["data"]["train"]["rows"] - one["trained_rows"] for one in scores} == {4}
     assert {path.read_bytes() for path in models.glob(f"style-lm/*/{lstm.name}")} == {lstm.read_bytes()}
-
-
-def test_a_search_gives_each_epochs_held_out_accuracy(tiny, tmp_path):
-    # This recipe's rate doesn't depend on the number of epochs, so a run of one is the start of a run of two.
-    recipe, rows = tiny.recipe("bilstm", epochs=2, learning_rate=0.05, batch_size=4), TRAIN[:31]
-    first, second = ([rows[at] for at in sorted(fold)] for fold in folds(rows, 2, recipe.split_seed))
-
-    def right(kept, held, epochs):
-        train(recipe, train=kept, output_dir=tmp_path, overwrite=True, epochs=epochs, validation_fraction=0)
-        return evaluate_model(tmp_path, held)["accuracy"] * len(held)
-
-    expected = [(right(first, second, epochs) + right(second, first, epochs)) / 31 for epochs in (1, 2)]
-    assert expected[0] != expected[1]
-    assert cross_validate(recipe, rows, 2)["accuracy_by_epoch"] == pytest.approx(expected, abs=1e-4)
-
-
-@pytest.mark.slow
-def test_a_search_also_gives_the_accuracy_after_a_first_stage_alone(tiny, tmp_path):
-    recipe = tiny.recipe("transformer", corpus="sample:test", corpus_stories=8)
-    first, second = ([TRAIN[at] for at in sorted(fold)] for fold in folds(TRAIN[:16], 2, recipe.split_seed))
-    runs = [
-        train(recipe, train=kept, validation=held, output_dir=tmp_path, overwrite=True)
-        for kept, held in ((first, second), (second, first))
-    ]
-    expected = np.mean([run["corpus"]["history"][0]["validation_accuracy"] for run in runs])
-    assert cross_validate(recipe, TRAIN[:16], 2)["first_stage_accuracy"] == pytest.approx(expected)

@@ -1,6 +1,9 @@
-"""Quicker forms of the operations that are slow when a transformer trains on a CPU."""
+"""What makes a transformer train faster on a CPU: quicker operations, and the halves of a batch side by side.
 
-from collections.abc import Callable
+The trained weights depend on the seed, and never on which thread is quicker.
+"""
+
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 from ..environment import cpu_has
 from ..modeling.deberta_diffnet import is_deberta_v3
 from ..modeling.transformer_diffnet import SHARED_LAYOUT_TYPES, TransformerEncoder
+from ..systems.threads import side_by_side
 
 HAS_AMX = cpu_has("amx_bf16")
 # Transposing this many tokens at a time stays in the processor's cache.
@@ -19,7 +23,7 @@ BLOCK_TOKENS = 128
 
 
 def has_own_operations(model: nn.Module, device: torch.device) -> bool:
-    """Only with the encoders whose every random draw `OwnOperations` knows. Checkpointing would draw again."""
+    """Whether `OwnOperations` knows every random draw of this encoder. Gradient checkpointing would draw again."""
     encoder = getattr(model, "encoder", None)
     if not isinstance(encoder, TransformerEncoder) or encoder.transformer.is_activation_checkpointing:
         return False
@@ -48,7 +52,10 @@ class _Bf16Linear(torch.autograd.Function):
 
 
 class OwnOperations(TorchFunctionMode):
-    """It holds in one thread, and has its own generator: from torch's one, two threads would draw in any order."""
+    """Replaces torch's dropout and, on AMX, its bf16 linear layer, in the thread that enters it.
+
+    It has a generator of its own, since two threads would draw from torch's in any order.
+    """
 
     def __init__(self, seed: int) -> None:
         super().__init__()
@@ -80,3 +87,22 @@ class OwnOperations(TorchFunctionMode):
         elif func is functional.linear and HAS_AMX:
             func = self._linear
         return func(*args, **kwargs)
+
+
+def backward_in_halves(loss_of: Callable[[list[int]], Tensor], rows: list[int], weights: Collection[Tensor]) -> Tensor:
+    """Add the gradient of the rows' loss to the weights', and give that loss. `loss_of` gives a part's share of it."""
+
+    def run(half: tuple[list[int], int]) -> Tensor:
+        with OwnOperations(half[1]):
+            loss = loss_of(half[0])
+        loss.backward()
+        return loss.detach()
+
+    # Two numbers have the same sum in either order, and three may not. So an earlier pass's gradients wait aside.
+    earlier = [(weight, weight.grad) for weight in weights if weight.grad is not None]
+    for weight in weights:
+        weight.grad = None
+    first, second = side_by_side(run, [(rows[start::2], draw_seed()) for start in (0, 1)])
+    for weight, gradient in earlier:
+        weight.grad = gradient.add_(weight.grad)
+    return first + second
