@@ -5,7 +5,7 @@ FAST ?= out/fast
 # Without these, pip searches for a set that fits together for longer than the benchmark takes.
 PEER_PINS := transformers==4.57.6 optimum==2.1.0 optimum-intel==1.27.0 optimum-onnx==0.1.0
 
-.PHONY: install demo test test-quick lint docs api-docs check-harness check-install check-speed check-xla
+.PHONY: install test-tools demo test test-quick lint docs api-docs check-gpu check-harness check-install check-speed check-xla
 
 install: .venv/installed
 
@@ -30,7 +30,13 @@ lint: install
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python scripts/docs/update_docs.py --check
 
-test: lint
+# What the tests need and pip can't install. If either fails, pytest's summary names the tests that it skipped.
+test-tools: install
+	-$(BIN)/python -c "from hf_diffnet.baselines.style_features import load_tagger; load_tagger()"
+	-command -v chromium || command -v chromium-browser || \
+		{ [ "$$(id -u)" = 0 ] && apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium; }
+
+test: lint test-tools
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-quick: install
@@ -42,6 +48,10 @@ docs: install
 
 api-docs: install
 	$(BIN)/python scripts/docs/update_docs.py docs/api.md
+
+# Trains tiny models of every kind on a CUDA GPU, in each precision, and compares their scores with the CPU's.
+check-gpu: install
+	$(BIN)/pytest tests/check_gpu.py
 
 # Compares a causal model's picks and speed with lm-evaluation-harness, which gets an environment of its own.
 check-harness: install

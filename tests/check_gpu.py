@@ -1,4 +1,4 @@
-"""These need a CUDA GPU, and are skipped without one. The CPU in fp32 is their reference."""
+"""`make check-gpu`: tiny models train and score on a CUDA GPU. The CPU in fp32 is their reference."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,8 @@ from training_steps import before_steps, failing_at
 
 from hf_diffnet import load_model, train
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+if not torch.cuda.is_available():
+    pytest.exit("torch finds no CUDA GPU, so nothing was checked.", returncode=1)
 
 NETWORKS = [kind for kind in KINDS if kind != "style"] + ["ranker", "adapter"]
 PRECISIONS = {"fp32": ("float32", 1e-3), "bf16": ("bfloat16", 0.05), "fp16": ("float16", 0.01)}
