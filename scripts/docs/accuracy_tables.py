@@ -1,95 +1,77 @@
 """The docs' tables of what each recipe reaches."""
 
+from collections.abc import Mapping
 from functools import partial
 from statistics import mean
 from typing import Any
 
-import numpy as np
-from result_files import RESULTS, difference_of_runs, interval, minutes, over_seeds, read, records, table, timed_runs
+from result_files import interval, minutes, over_seeds, read, records, table, timed_runs
 
-from hf_diffnet.reproduction.records import RunRecord, earned, right_probabilities
-from hf_diffnet.reproduction.summary import describe_difference, summarise_table, to_markdown
-from hf_diffnet.reproduction.tables import PUBLISHED_PROBES, TABLES
-from hf_diffnet.statistics import accuracy as measure_accuracy
-from hf_diffnet.statistics import compare, correct_together
+from hf_diffnet.analysis.probes import probe_title
+from hf_diffnet.reproduction.records import earned, right_probabilities
+from hf_diffnet.reproduction.summary import describe_difference, summarise_table
+from hf_diffnet.reproduction.tables import PROBES, PUBLISHED_PROBES, TABLES
 
 LANGUAGES = {"es": "Spanish", "eu": "Basque", "zh": "Chinese"}
-HEADS = {"plain": "Plain", "paper": "Diff-Net", "sharp": "Diff-Net, sharp attention"}
-GAPS = {
-    "style": "Theirs is one split, though above all our ten. The tagger differs",
-    "style-lm": "The style features' gap. The smaller corpus seems to cost little",
-    "bilstm": "Unknown. Neither the settings that we tried nor Keras's defaults explain it",
-    "bilstm-ensemble": "Its members' gap",
-    "bilstm-bert": "None, once BERT reads the story before the ending",
-    "bert-large-plain": "None: our better run equals theirs",
-    "bert-large": "Theirs is the best of several runs, and its settings are unpublished",
-}
 
 
-def published(name: str) -> str:
-    return to_markdown(summarise_table(name, list(TABLES[name]), partial(records, name)))
+def _lines(name: str) -> list[dict[str, Any]]:
+    return summarise_table(name, list(TABLES[name]), partial(records, name))["rows"]
 
 
-def gaps() -> str:
-    caption, blank, header, rule, *rows = published("overall").splitlines()
-    rows = [f"{row} {GAPS[name]} |" for row, name in zip(rows, TABLES["overall"], strict=True)]
-    return "\n".join([caption, blank, f"{header} What is known of the gap |", f"{rule} --- |", *rows])
+def _ours(line: Mapping[str, Any]) -> str:
+    """The mean, its standard deviation over the seeds, and their number."""
+    spread = f" ± {100 * line['spread']:.1f} ({line['seeds']})" if line["spread"] is not None else ""
+    return f"{100 * line['mean']:.1f}{spread}"
 
 
-def each_seed(*names: str) -> str:
-    lines = []
-    for name in names:
-        found = [100 * run["test"]["accuracy"] for run in records("overall", name)]
-        each = ", ".join(f"{accuracy:.1f}" for accuracy in found)
-        lines.append([f"`{name}`", each, f"{max(found):.1f}", TABLES["overall"][name]])
-    return table(["Row", "Each seed", "Our best run", "Their best run"], lines)
+def published(*names: str) -> str:
+    lines = {line["row"]: line for name in names for line in _lines(name)}.values()
+    cells = [[line["title"], line["published"] or "", _ours(line)] for line in lines]
+    return table(["System", "Published", "Ours"], cells)
+
+
+def ablations() -> str:
+    _, *lines = _lines("ablations")
+    cells = [[f"`{line['row']}`", line["published"] or "", _ours(line)] for line in lines]
+    conclusive = sum(line["comparison"]["verdict"] != "inconclusive" for line in lines)
+    summary = f"Of these, {conclusive or 'none'} differs conclusively from the whole model."
+    whole = f"The paper's mean for that is {TABLES['ablations']['bilstm']}."
+    return f"{table(['Row', 'Published', 'Ours'], cells)}\n\n{summary} {whole}"
+
+
+def difference(name: str, row: str) -> str:
+    (line,) = (line for line in _lines(name) if line["row"] == row)
+    found = line["comparison"]
+    return f"`{row}` differs from `{line['against']}` by {describe_difference(found)}, which is {found['verdict']}."
+
+
+def probes() -> str:
+    lines = {(line["row"], line["probe"]): line for line in _lines("probes")}
+
+    def change(name: str, probe: str) -> str:
+        found, theirs = lines[name, probe]["comparison"], PUBLISHED_PROBES.get(name, {})
+        ours = f"{100 * found['difference']:+.1f}" + "\\*" * (found["verdict"] != "inconclusive")
+        return f"{ours} ({theirs[probe] - theirs[PROBES[0]]:+.1f})" if probe in theirs else ours
+
+    cells = [[probe_title(probe), *(change(name, probe) for name in TABLES["probes"])] for probe in PROBES[1:]]
+    return table(["Story", *(f"`{name}`" for name in TABLES["probes"])], cells)
 
 
 def no_story(name: str) -> str:
-    (probed,), (retrained,) = (records("probes", name, "no_story", again) for again in (False, True))
-    few, whole = ([[right, 1 - right] for right in right_probabilities(run)] for run in (probed, retrained))
-    lines = [
-        [trained, f"{len(scores):,}", interval(measure_accuracy(scores, [0] * len(scores)))]
-        for trained, scores in [("With stories", few), ("Without", whole[: len(few)]), ("Without", whole)]
-    ]
-    lines.append(["The paper's, which doesn't say", f"{len(whole):,}", str(PUBLISHED_PROBES[name]["no_story"])])
-    return table(["Trained", "Test rows", "Accuracy without the story, % (95% interval)"], lines)
+    (retrained,) = records("probes", name, "no_story", retrained=True)
+    ours, theirs = 100 * earned(right_probabilities(retrained)).mean(), PUBLISHED_PROBES[name]["no_story"]
+    return f"Retrained on the endings alone, `{name}` gets {ours:.1f}, against the paper's {theirs} without a story."
 
 
-def leaderboard() -> str:
-    found = read("leaderboard.json")
-    scores = found["unseen_v1.0_test"]
-    line = [f"`{found['recipe']['name']}`", f"{found['trained_rows']:,}", f"{scores['n']:,}", interval(scores)]
-    return table(["Recipe", "Rows of v1.5 val", "Unseen rows of v1.0 test", "Accuracy, % (95% interval)"], [line])
-
-
-def corpus_size() -> str:
-    def accuracies(name: str) -> list[float]:
-        return [run["test"]["accuracy"] for run in records("uw", name)]
-
-    points = sorted(map(read, (RESULTS / "corpus-size").glob("*.json")), key=lambda point: point["stories"])
-    whole = records("uw", "lm")[0]["corpus"]["stories"]
-    points.append({"stories": whole, "pmi": accuracies("pmi")[0], "style-lm": accuracies("style-lm")})
-    lines = [[f"{p['stories']:,}", f"{100 * p['pmi']:.1f}", over_seeds(p["style-lm"])] for p in points]
-    return table(["Stories in the corpus", "`pmi`", "`style-lm`"], [[0, "", over_seeds(accuracies("style"))], *lines])
-
-
-def heads() -> str:
-    runs = {name: [read(path) for path in sorted((RESULTS / "heads").glob(f"{name}-*.json"))] for name in HEADS}
-    apart = np.array(runs["plain"][0]["words_apart"].split(), dtype=int)
-    lines: list[list[object]] = []
-    comparisons = {}
-    for rows, chosen in {"All": apart >= 0, "One or two words apart": apart <= 2}.items():
-        credit = {name: np.array([earned(right_probabilities(run))[chosen] for run in runs[name]]) for name in HEADS}
-        for name, title in HEADS.items():
-            if name != "plain":
-                comparisons[len(lines)] = compare(credit[name], credit["plain"])
-            lines.append(
-                [f"{rows} ({chosen.sum():,})", title, over_seeds(credit[name].mean(1)), len(runs[name]), "", ""]
-            )
-    for at, found in zip(comparisons, correct_together(list(comparisons.values())), strict=True):
-        lines[at][-2:] = describe_difference(found), found["verdict"]
-    return table(["Rows", "Head", "Accuracy, %", "Seeds", "Against plain (95%)", "Verdict"], lines)
+def version_1_5() -> str:
+    folded = ", ".join(f"`{line['row']}` {_ours(line)}" for line in _lines("v1.5") if line["seeds"])
+    once = read("leaderboard.json")
+    scores = once["unseen_v1.0_test"]
+    return (
+        f"Five-fold cross-validation on v1.5 val gives: {folded}. Trained once on all of v1.5 val, "
+        f"`{once['recipe']['name']}` gets {interval(scores)} on the {scores['n']:,} unseen rows of v1.0 test."
+    )
 
 
 def recipes(*names: str) -> str:
@@ -104,85 +86,50 @@ def recipes(*names: str) -> str:
     return table(["Recipe", "Accuracy, %", "Seeds", "Minutes to train", "Published"], lines)
 
 
+def own_recipes(*names: str) -> str:
+    lines = {line["row"]: line for line in _lines("recipes")}
+
+    def cells(name: str) -> list[str]:
+        rows = [name, f"{name}-plain", f"{name}-paired"]
+        return [f"`{name}`", *(_ours(lines[row]) if row in lines else "" for row in rows)]
+
+    return table(["Recipe", "Accuracy", "Plain head", "A pass for each ending"], map(cells, names))
+
+
 def costs(*names: str) -> str:
-    def line(name: str, runs: list[RunRecord]) -> list[str]:
-        times = [f"{minutes(name, key):.1f}" for key in ("seconds", "scoring_seconds")]
-        error = mean(run["test"]["calibration_error"] for run in runs)
-        return [f"`{name}`", *times, f"{timed_runs(name)[0]['peak_memory_gb']:.1f}", f"{error:.1%}"]
-
-    header = ["Recipe", "Minutes to train", "Minutes to score test", "Peak GB", "Calibration error"]
-    return table(header, [line(name, records("recipes", name)) for name in names])
-
-
-def in_bf16(*names: str) -> str:
-    lines = []
-    for name in names:
-        runs = records("recipes", name, precision="bf16")
-        difference = difference_of_runs(runs, records("recipes", name))
-        times = [f"{minutes(name, key, precision='bf16'):.1f}" for key in ("seconds", "scoring_seconds")]
-        accuracy = over_seeds([run["test"]["accuracy"] for run in runs])
+    def line(name: str) -> list[str]:
+        runs = timed_runs(name) + timed_runs(name, precision="bf16")
+        taken = [[run["seconds"] / 60 for run in runs if run["precision"] == own] for own in ("fp32", "bf16")]
         # The seeds share a process, so a later one's peak includes what the earlier ones left.
-        memory = f"{runs[0]['peak_memory_gb']:.1f}"
-        lines.append([f"`{name}`", accuracy, len(runs), difference, *times, memory])
-    header = ["Recipe", "Accuracy, %", "Seeds", "Against fp32 (95%)", "Minutes to train", "Minutes to score test"]
-    return table([*header, "Peak GB"], lines)
+        return [f"`{name}`", *(f"{mean(own):.1f}" if own else "" for own in taken), f"{runs[0]['peak_memory_gb']:.1f}"]
 
-
-def readings(recipe: str) -> str:
-    runs: dict[str, list[dict[str, Any]]] = {}
-    for path in sorted((RESULTS / "readings" / recipe).glob("*.json")):
-        runs.setdefault(path.name.partition("+seed")[0], []).append(read(path))
-    lines = []
-    for name, own in runs.items():
-        last, loss = ([run[key][-1] for run in own] for key in ("accuracy_by_epoch", "loss_by_epoch"))
-        accuracy = over_seeds(last) if len(own) > 1 else f"{100 * last[0]:.1f}"
-        lines.append([f"`{name}`", own[0]["folds"], len(own), accuracy, f"{mean(loss):.3f}"])
-    return table(["Reading", "Folds", "Seeds", "Accuracy after the last epoch, %", "Loss"], lines)
-
-
-def search(recipe: str) -> str:
-    lines = []
-    trials = [read(path) for path in sorted((RESULTS / "search" / recipe).glob("*.json"))]
-    staged = any("first_stage_accuracy" in trial for trial in trials)
-    for trial in trials:
-        accuracy, tried = trial["accuracy_by_epoch"], " ".join(f"`{k}={v}`" for k, v in trial["tried"].items())
-        best = f"{100 * max(accuracy):.1f} ({accuracy.index(max(accuracy)) + 1})"
-        last = f"{100 * accuracy[-1]:.1f} ({len(accuracy)})"
-        stage = f"{100 * trial['first_stage_accuracy']:.1f}" if "first_stage_accuracy" in trial else ""
-        lines.append([tried, trial["folds"], last, best, f"{trial['loss_by_epoch'][-1]:.3f}", *[stage] * staged])
-    header = ["Tried", "Folds", "Last (epoch)", "Best (epoch)", "Last loss", *["After the first stage"] * staged]
-    return table(header, lines)
+    return table(["Recipe", "Minutes in fp32", "In bf16", "Peak GB"], map(line, names))
 
 
 def few_labels(name: str) -> str:
     found = read(f"few-labels/{name}.json")
-    cells = {0: [f"{100 * found['untrained']:.1f}", ""]}
-    for point in found["points"]:
-        cells.setdefault(point["stories"], []).append(over_seeds(point["accuracies"]))
-    caption = f"`{name}`, scored on {found['n']:,} other rows of v1.0 val. Seeds: {len(point['accuracies'])}.\n\n"
-    header = ["Labelled stories", "With the NLI classifier", "With a new head alone"]
-    return caption + table(header, [[size, *row] for size, row in cells.items()])
+    points = [f"{over_seeds(p['accuracies'])} with {p['stories']} stories" for p in found["points"] if p["nli_head"]]
+    return (
+        f"On {found['n']:,} rows of v1.0 val, `{name}`'s encoder gets {100 * found['untrained']:.1f} untrained, "
+        f"{', and '.join(points)}."
+    )
 
 
 def languages(name: str) -> str:
     found = read(f"languages/{name}.json")["languages"]
-    lines = [[LANGUAGES[code], f"{scores['n']:,}", interval(scores)] for code, scores in found.items()]
-    return table(["Language", "Stories", "Accuracy, % (95% interval)"], lines)
+    return f"It gets {', '.join(f'{interval(scores)} in {LANGUAGES[code]}' for code, scores in found.items())}."
 
 
 BLOCKS = (
     published,
-    gaps,
-    each_seed,
+    ablations,
+    difference,
+    probes,
     no_story,
-    leaderboard,
-    corpus_size,
-    heads,
+    version_1_5,
     recipes,
+    own_recipes,
     costs,
-    in_bf16,
-    search,
-    readings,
     few_labels,
     languages,
 )

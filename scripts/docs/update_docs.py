@@ -16,7 +16,7 @@ from result_files import ROOT, minutes, records
 
 from hf_diffnet.files import write_text
 from hf_diffnet.hub.card import model_card
-from hf_diffnet.recipes import recipe_names
+from hf_diffnet.recipes import keys_of, load_recipe, recipe_names
 from hf_diffnet.recipes.keys import LSTM
 from hf_diffnet.reproduction.records import RunRecord
 from hf_diffnet.reproduction.tables import ROWS
@@ -39,7 +39,8 @@ def card(name: str, run: RunRecord) -> str:
     if source := ROWS[name].language_model_of:  # the run names that row's folder, which no reader has
         (trained_lstm, *_) = records("uw", source)
         run = run | {"recipe": run["recipe"] | {"language_model": LSTM}, "corpus": trained_lstm["corpus"]}
-    return str(model_card(run))
+    known = keys_of(load_recipe(name))  # a record keeps the keys of the release that made it
+    return str(model_card(run | {"recipe": {key: value for key, value in run["recipe"].items() if key in known}}))
 
 
 def block_makers() -> dict[str, Callable[..., str]]:
