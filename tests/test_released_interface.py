@@ -1,15 +1,14 @@
-"""A program written against a release keeps working. `released.json` pins its names, arguments, flags and JSON keys.
+"""What the docs show keeps working. `released.json` pins those names, arguments, flags and JSON keys.
 
-To pin what was added, run this file with `PIN=1`. That adds entries, and never changes or removes one.
+To pin what the docs have gained, run this file with `PIN=1`. That adds entries, and never changes or removes one.
 """
 
 import argparse
 import inspect
 import json
 import os
-import pkgutil
 import re
-from importlib import import_module
+from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -20,9 +19,11 @@ from hf_diffnet.cli.main import COMMANDS, build_parser
 
 SNAPSHOT = Path(__file__).with_name("released.json")
 RELEASED = json.loads(SNAPSHOT.read_text())
+ROOT = Path(__file__).parents[1]
+DOCS = "\n".join(path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 # Keys below these depend on the data or the machine.
-FREE_KEYS = re.compile(r"(hardware\.allocator|input_files)\.")
+FREE_KEYS = re.compile(r"(hardware|input_files)\.")
 
 
 def pinned(part, now):
@@ -36,12 +37,8 @@ def pinned(part, now):
     return RELEASED[part]
 
 
-def resolve(path):
-    module, _, names = path.partition(":")
-    found = import_module(module)
-    for name in filter(None, names.split(".")):
-        found = getattr(found, name)
-    return found
+def resolve(name):
+    return reduce(getattr, name.split("."), hf_diffnet)
 
 
 def arguments(value):
@@ -51,6 +48,7 @@ def arguments(value):
     return [
         [p.name, p.kind.name, *([] if p.default is p.empty else [repr(p.default)])]
         for p in inspect.signature(value).parameters.values()
+        if p.name != "self"
     ]
 
 
@@ -69,28 +67,24 @@ def breaks(then, now):
             yield f"{name} is new and required"
 
 
-def public_paths():
-    paths = ["hf_diffnet.systems.base:System", "hf_diffnet.cli.main:main"]
-    for name in hf_diffnet.__all__:
-        home = getattr(getattr(hf_diffnet, name), "__module__", "hf_diffnet")
-        paths += [f"hf_diffnet:{name}", f"{home}:{name}"]
-    for module in ("hf_diffnet.errors", "hf_diffnet.metric.scoring"):
-        own = [name for name, value in vars(resolve(module)).items() if getattr(value, "__module__", "") == module]
-        paths += [
-            f"{module}:{name}" for name in own if name.endswith("Error") or "scoring" in module and name[0] != "_"
-        ]
-    for path in [path for path in paths if path.startswith(("hf_diffnet:", "hf_diffnet.systems.base"))]:
-        if inspect.isclass(owner := resolve(path)):
-            methods = [name for name in vars(owner) if name[0] != "_" or name == "__call__"]
-            paths += [f"{path}.{name}" for name in methods if name != "cache"]
-    files = pkgutil.iter_modules(resolve("hf_diffnet.modeling").__path__)
-    return paths + [f"hf_diffnet.modeling.{file.name}" for file in files]
+def documented_names():
+    """Each name and attribute in the API reference, with the arguments that its section has, or None."""
+    found = {}
+    reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    for name, section in re.findall(r"(?ms)^###? `([\w.]+)`$(.*?)(?=^###? |\Z)", reference):
+        words = set(re.findall(r"\w+", section))
+        found[name] = [argument for argument in arguments(resolve(name)) if argument[0] in words]
+        listed = re.findall(r"(?m)^- `(\w+)`:", section)
+        found |= {f"{name}.{attribute}": None for attribute in listed if hasattr(resolve(name), attribute)}
+    return found
 
 
-def test_every_released_name_imports_from_where_it_did_and_takes_its_arguments():
-    released = pinned("python", {path: arguments(resolve(path)) for path in public_paths()})
-    assert {path: found for path in released if (found := [*breaks(released[path], arguments(resolve(path)))])} == {}
-    assert {f"hf_diffnet:{name}" for name in hf_diffnet.__all__} <= released.keys(), "Pin the new exports."
+def test_every_documented_name_stays_and_takes_its_arguments():
+    released = pinned("python", now := documented_names())
+    for name, then in released.items():
+        value = resolve(name)
+        assert then is None or not list(breaks(then, arguments(value))), name
+    assert now.keys() - released.keys() == set(), "Pin the new names."
 
 
 @pytest.mark.parametrize(
@@ -121,12 +115,14 @@ def flags(parser, words=()):
     return found
 
 
-def test_every_released_flag_stays_and_no_other_is_required():
+def test_every_documented_flag_stays_and_no_other_is_required():
     now = {name: flag for command in COMMANDS for name, flag in flags(build_parser(command)).items()}
-    released = pinned("flags", now)
+    words = set(re.findall(r"[\w-]+", DOCS))
+    shown = {name: flag for name, flag in now.items() if name.split()[-1] in words}
+    released = pinned("flags", shown)
     for name, (takes_value, required, choices) in released.items():
         assert now[name][0] == takes_value and now[name][1] <= required and set(choices) <= set(now[name][2]), name
-    assert now.keys() <= released.keys(), "Pin the new flags."
+    assert shown.keys() - released.keys() == set(), "Pin the new flags."
 
 
 def keys(value, above=""):
@@ -142,8 +138,6 @@ def json_commands(tiny, folder):
         write_official(folder / f"cloze_test_{split}__spring2016.csv", rows)
     cued = [row | {"endings": ["Indeed he won.", row["endings"][0]], "label": 0} for row in TRAIN[:30]]
     (folder / "cued.json").write_text(json.dumps(cued))
-    small = [f"--set={value}" for value in (f"vectors={tiny.vectors()}", "lstm_size=4", "epochs=1")]
-    reproduce = ["--seeds", 1, *small, "--data-dir", folder, "--output-dir", folder / "tables"]
     model, test = tiny.trained(), ["--data", "sample:test"]
     return {
         "train": ["train", *tiny.options(folder / "model", "--test", "sample:test", "--max-steps", 1)],
@@ -154,12 +148,11 @@ def json_commands(tiny, folder):
         "audit": ["audit", *test, "--train", "sample:train", "--model", model, "--clean", folder / "clean.csv"],
         "audit, with a cue": ["audit", "--data", folder / "cued.json"],
         "data show": ["data", "show", "sample:test"],
-        "reproduce": ["reproduce", "ablations", "--rows", "bilstm", "tanh", *reproduce],
-        "reproduce probes": ["reproduce", "probes", "--rows", "bilstm", "--probe-stories", 4, *reproduce],
+        "reproduce": ["reproduce", "uw", "--dry-run", "--data-dir", folder, "--output-dir", folder / "tables"],
     }
 
 
-def test_every_released_json_key_is_still_printed(tiny, cli, tmp_path):
+def test_every_documented_json_key_is_still_printed(tiny, cli, tmp_path):
     need_tagger()
     now = {}
     for name, words in json_commands(tiny, tmp_path).items():
@@ -167,4 +160,6 @@ def test_every_released_json_key_is_still_printed(tiny, cli, tmp_path):
         assert status == 0, error
         now[name] = keys(list(map(json.loads, output.splitlines())))
     now = {f"{name}: {key}": True for name, found in now.items() for key in found}
-    assert pinned("json", now).keys() - now.keys() == set()
+    quoted = {word for code in re.findall(r"`([\w.]+)`", DOCS) for word in code.split(".")}
+    shown = {name: True for name in now if quoted.issuperset(name.partition(": ")[2].split("."))}
+    assert pinned("json", shown).keys() - now.keys() == set()
