@@ -2,19 +2,22 @@
 
 import logging
 import os
-import types
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, fields
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin
 
 import yaml
+from pydantic import TypeAdapter, ValidationError
 
+from ..data.problems import quote
 from ..errors import RecipeError
 from ..files import StrPath
 from ..modeling.files_diffnet import check_format_version
-from .keys import ADDED_KEYS, RECIPE_FORMAT, SYSTEMS, Recipe
+from .keys import RECIPE_FORMAT, SYSTEMS, Recipe
 
 logger = logging.getLogger(__name__)
 
@@ -22,13 +25,14 @@ RECIPES = Path(__file__).parent
 DEFAULT_RECIPE = "bert-large"
 MAX_RECIPE_BYTES = 100_000
 _LOCATIONS = ("encoder", "vectors", "corpus", "language_model")
-_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+_validator = cache(TypeAdapter)
 
 # For each key, its value and the place that gave it.
 Given = dict[str, tuple[Any, str]]
 
 
 def recipe_names() -> list[str]:
+    """The names of the bundled recipes."""
     return sorted(path.stem for path in RECIPES.glob("*.yaml"))
 
 
@@ -37,36 +41,14 @@ def _suggest(word: str, known: Iterable[str]) -> str:
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
 
 
-def _convert(value: Any, kind: Any) -> Any:
-    """`value`, or the text that was typed for it, as `kind`. A ValueError says what it must be."""
-    origin, arguments = get_origin(kind), get_args(kind)
-    if origin in (Union, types.UnionType):
-        return None if value is None or value in ("null", "none", "None") else _convert(value, arguments[0])
-    if origin is list:
-        items = (
-            [part.strip() for part in value.strip("[]").split(",") if part.strip()] if isinstance(value, str) else value
-        )
-        return [_convert(item, arguments[0]) for item in (items if isinstance(items, list | tuple) else [items])]
-    if origin is Literal:
-        if value not in arguments:
-            raise ValueError(f"one of: {', '.join(arguments)}")
-        return value
-    if origin is Annotated:
-        number, limits = arguments
-        try:
-            converted = number(str(value)) if isinstance(value, str | int | float) else None
-        except ValueError:
-            converted = None
-        if converted is None or not limits.low <= converted <= limits.high:
-            raise ValueError(limits.words)
-        return converted
-    if kind is bool:
-        if not isinstance(value, str | bool) or str(value).lower() not in _WORDS:
-            raise ValueError("true or false")
-        return _WORDS[str(value).lower()]
-    if not isinstance(value, str | os.PathLike) or not str(value).strip():
-        raise ValueError("a name or a path")
-    return os.path.expanduser(value)
+def _as_typed(value: Any, kind: Any) -> Any:
+    """What people type for a list, for no value and for a path, in the form that pydantic takes."""
+    if get_origin(kind) is list and not isinstance(value, list | tuple):
+        return re.findall(r"[^\s,\[\]]+", value) if isinstance(value, str) else [value]
+    if value in ("null", "none", "None") and type(None) in get_args(kind):
+        return None
+    # As text, `true` is no number.
+    return os.path.expanduser(str(value).strip()) if isinstance(value, str | bool | os.PathLike) else value
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):
@@ -118,6 +100,7 @@ def _read(source: StrPath) -> Given:
 
 
 def keys_of(recipe: Recipe) -> set[str]:
+    """The names of the keys that this kind of recipe has."""
     return {field.name for field in fields(recipe)}
 
 
@@ -127,33 +110,41 @@ def with_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
     return asdict(SYSTEMS.get(stored["system"], Recipe)(system=stored["system"])) | used
 
 
-def without_added_defaults(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings as the first release would have listed them, where they use nothing that came later."""
-    return {key: value for key, value in settings.items() if key not in ADDED_KEYS or value != ADDED_KEYS[key]}
-
-
 def load_recipe(source: StrPath | Recipe = DEFAULT_RECIPE, /, **changes: Any) -> Recipe:
-    """A recipe by its name or from a YAML file, with some keys changed. Values may be given as text."""
+    """Give the settings of a training run, to inspect or to pass to `train`.
+
+    Args:
+        source: A bundled recipe's name, a YAML file, or a recipe.
+        **changes: Keys to change. A value may be given as text, as it is for `--set`.
+
+    Raises:
+        RecipeError: If the recipe or a key is unknown, or a value is out of its range.
+
+    Example:
+        >>> load_recipe("fast", epochs="4").epochs
+        4
+    """
     given = {k: (v, source.name) for k, v in asdict(source).items()} if isinstance(source, Recipe) else _read(source)
     given = _overridden(given, {key: (value, "the options") for key, value in changes.items()})
     system, place = given.get("system", (None, source))
     if not isinstance(system, str) or system not in SYSTEMS:
         raise RecipeError(f"{place} must have `extends: RECIPE`, or a `system` that is one of: {', '.join(SYSTEMS)}.")
-    kinds = get_type_hints(SYSTEMS[system], include_extras=True)
-    values = {}
-    for key, (value, place) in given.items():
+    kinds = {field.name: field.type for field in fields(SYSTEMS[system])}
+    for key, (_, place) in given.items():
         if key not in kinds:
             raise RecipeError(f"Unknown key {key!r} in {place}: a {system} recipe has none. {_suggest(key, kinds)}")
-        try:
-            values[key] = _convert(value, kinds[key])
-        except ValueError as error:
-            shown = repr(value)[:80] if isinstance(value, str | int | float | None) else f"a {type(value).__name__}"
-            raise RecipeError(f"{key} in {place} is {shown}, and must be {error}.") from None
-    if values.get("c_values") == []:
+    try:
+        values = {key: _as_typed(value, kinds[key]) for key, (value, _) in given.items()}
+        recipe: Any = _validator(SYSTEMS[system]).validate_python(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        value, place = given[key := str(fault["loc"][0])]
+        raise RecipeError(f"{key} in {place} is {quote(value)}. {fault['msg']}.") from None
+    if getattr(recipe, "c_values", None) == []:
         raise RecipeError("c_values is empty, and must hold at least one value of C.")
-    if values.get("adapter_only") and not values.get("lora_rank"):
+    if getattr(recipe, "adapter_only", False) and not recipe.lora_rank:
         raise RecipeError("adapter_only saves a LoRA adapter. Set lora_rank above 0.")
-    return SYSTEMS[system](**values)
+    return recipe
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
@@ -168,6 +159,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
 
 
 def is_local(location: str) -> bool:
+    """Whether a key's value is a path on this machine, and not a name on the Hub."""
     return (
         os.path.isabs(location)
         or location.startswith((".", "~"))
@@ -183,4 +175,5 @@ def publishable(recipe: Recipe) -> dict[str, Any]:
 
 
 def to_yaml(values: Mapping[str, Any]) -> str:
+    """The text of a recipe file with these keys."""
     return yaml.safe_dump({"format_version": RECIPE_FORMAT, **values}, sort_keys=False, allow_unicode=True)

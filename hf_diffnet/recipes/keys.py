@@ -4,45 +4,29 @@ A stored recipe that lacks a key gets the default, so a default never changes on
 """
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
 
 RECIPE_FORMAT = 1
 GLOVE = "hub:stanfordnlp/glove/glove.840B.300d.zip"
 LSTM = "lstm"
-# Each key that is added goes here, with its default. Otherwise it would rename the folders of `reproduce`'s models.
-ADDED_KEYS: dict[str, object] = {
-    "probe_stories": None,
-    "passages": 2400,
-    "written_lessons": 0.0,
-    "encoder_revision": None,
-    "lora_rank": 0,
-    "adapter_only": False,
-    "junk_endings": 0,
-    "variation": 0.0,
-    "fit_loss_weight": 0.0,
-    "authors_code": False,
-    "keep_last_epoch": False,
-    "encoder_layout": "ending-story",
-}
 
-
-class Range(NamedTuple):
-    low: float
-    high: float
-    words: str
-
-
-Count = Annotated[int, Range(0, 2**31 - 1, "a whole number from 0 to 2147483647")]
-Positive = Annotated[int, Range(1, 2**31 - 1, "a whole number from 1 to 2147483647")]
-Weight = Annotated[float, Range(0, 1e12, "a number, 0 or more")]
-Rate = Annotated[float, Range(1e-30, 1e30, "a number above 0")]
-Share = Annotated[float, Range(0, 1, "a number from 0 to 1")]
-Fraction = Annotated[float, Range(0, 0.999, "a number from 0 to below 1")]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+Positive = Annotated[int, Field(ge=1, lt=2**31)]
+Weight = Annotated[float, Field(ge=0, le=1e12)]
+Rate = Annotated[float, Field(gt=0, le=1e30)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Fraction = Annotated[float, Field(ge=0, le=0.999)]
 Feature = Literal["end-end", "end-story", "fuzzy"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
+    """The settings of a training run. `load_recipe` gives the subclass for its `system`, with every value checked."""
+
+    __pydantic_config__ = ConfigDict(str_min_length=1, allow_inf_nan=False)
+
     system: str
     name: str = "custom"
     seed: Count = 0
@@ -73,7 +57,7 @@ class LoopRecipe(Recipe):
 
 @dataclass(frozen=True, kw_only=True)
 class DiffNetRecipe(LoopRecipe):
-    max_length: Annotated[int, Range(8, 8192, "a whole number from 8 to 8192")] = 512
+    max_length: Annotated[int, Field(ge=8, le=8192)] = 512
     head: Literal["diffnet", "linear"] = "diffnet"
     match_module: bool = False
     discriminative_module: bool = True
@@ -94,9 +78,9 @@ class TransformerRecipe(DiffNetRecipe):
     frozen_fraction: Share = 0.0
     dropout: Fraction | None = None
     gradient_checkpointing: bool = False
-    lora_rank: Annotated[int, Range(0, 1024, "a whole number from 0 to 1024")] = 0
+    lora_rank: Annotated[int, Field(ge=0, le=1024)] = 0
     adapter_only: bool = False
-    junk_endings: Annotated[int, Range(0, 16, "a whole number from 0 to 16")] = 0
+    junk_endings: Annotated[int, Field(ge=0, le=16)] = 0
     variation: Share = 0.0
     fit_loss_weight: Weight = 0.0
     passages: Positive = 2400

@@ -21,7 +21,7 @@ from ..recipes.keys import Recipe
 from ..systems.base import System
 from ..training.inputs import input_hashes, reads_corpus
 from ..training.run import train
-from .records import ENTIRE_STORY, RunRecord, matching, pack, run_name, save_record
+from .records import ENTIRE_STORY, RunRecord, matching, model_folder, pack, save_record
 from .tables import ROWS, Entry
 
 FOLDS = 5
@@ -120,7 +120,9 @@ class Runner:
         return next(iter(matching(self.folder / "runs" / run.place, self.identity(run))), None)
 
     def _model_folder(self, run: Run) -> Path:
-        return self.folder / "models" / run.place / run_name(self._model_identity(run))
+        return model_folder(
+            self.folder / "models" / run.place, self.folder / "runs" / run.place, self._model_identity(run)
+        )
 
     def _train(self, run: Run, data: Any, part: str = "") -> tuple[System, dict[str, Any]]:
         from ..training.feature_cache import keep_features  # it needs torch, which a dry run doesn't

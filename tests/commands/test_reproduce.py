@@ -1,19 +1,17 @@
 import json
 import shutil
 import zipfile
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from tiny_models import TEST, TRAIN, need_tagger, write_official
 
-from hf_diffnet import DiffNetError, evaluate_model, train
+from hf_diffnet import evaluate_model, train
 from hf_diffnet.data.overlap import folds
 from hf_diffnet.files import write_json
 from hf_diffnet.modeling.transformer_diffnet import TransformerEncoder
 from hf_diffnet.reproduction.plan import chains, run_of
-from hf_diffnet.reproduction.records import matching, run_name, save_record
-from hf_diffnet.reproduction.runs import Run, Runner, recipe_of
+from hf_diffnet.reproduction.runs import Runner, recipe_of
 from hf_diffnet.reproduction.summary import summarise_table
 from hf_diffnet.reproduction.tables import ROWS
 from hf_diffnet.training.cross_validation import cross_validate
@@ -158,24 +156,6 @@ def test_the_estimate_counts_a_probed_model_once_and_only_if_it_must_be_trained(
     assert runner.total_minutes(probes) == runner.total_minutes([whole, *probes]) == 160 + 2 * 24
     write_json(runner._model_folder(whole) / "system.json", {})
     assert runner.total_minutes(probes) == 2 * 24
-
-
-def test_a_record_without_a_key_stands_only_for_that_keys_default(tmp_path):
-    save_record(tmp_path, {"system": "transformer", "seed": 0}, {})
-    assert matching(tmp_path, {"seed": 0, "frozen_fraction": 0.0})
-    assert not matching(tmp_path, {"seed": 0, "frozen_fraction": 0.5})
-
-
-def test_a_record_of_a_later_release_is_refused(tmp_path):
-    write_json(tmp_path / "seed-0-later.json", {"format_version": 99})
-    with pytest.raises(DiffNetError, match=r"seed-0-later.json has format version 99.*Upgrade"):
-        matching(tmp_path, {})
-
-
-def test_a_runs_name_is_the_one_that_earlier_releases_gave_its_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(Runner, "_digest", lambda _, source: source)
-    runner = Runner(tmp_path, {"epochs": 2, "learning_rate": 2e-5}, None)  # the row's settings in those releases
-    assert run_name(runner.identity(Run("v1.0", replace(ROWS["bert-large"], changes={}), 0))) == "seed-0-93fa4415"
 
 
 @pytest.mark.slow

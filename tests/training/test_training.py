@@ -194,9 +194,9 @@ def test_a_recipe_file_reads_as_people_type_it(tmp_path, encoding):
     ("text", "message"),
     [
         ("extends: fast\nepoch: 3", r"'epoch' in .*mine.yaml.*Did you mean 'epochs'"),
-        ("extends: fast\nepochs: 2.5", "whole number"),
-        ("extends: fast\nepochs: true", "whole number"),
-        ("extends: fast\nlearning_rate: .nan", "above 0"),
+        ("extends: fast\nepochs: 2.5", "valid integer"),
+        ("extends: fast\nepochs: true", "valid integer"),
+        ("extends: fast\nlearning_rate: .nan", "finite number"),
         ("extends: fast\nepochs: 1\nepochs: 2", "twice.*line 3"),
         ("extends: fast\nformat_version: 2", "format version 2"),
         ("epochs: 3", "extends"),
