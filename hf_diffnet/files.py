@@ -4,9 +4,11 @@ import errno
 import hashlib
 import json
 import os
+import stat
+import sys
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -32,7 +34,10 @@ def sync(path: Path) -> None:
 
 @contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
-    """Give a temporary path that replaces `path` if the block ends well, and is removed otherwise."""
+    """Give a temporary path that replaces `path` if the block ends well, and is removed otherwise.
+
+    A file that is replaced keeps its permissions, and its new content is never open to more people than the old.
+    """
     target = Path(path)
     if target.is_dir():
         raise DiffNetError(f"{path} is a folder. Name a file to write.")
@@ -42,9 +47,17 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
+    old = target.stat() if target.exists() else None
     try:
+        if old:
+            partial.touch(0o600)
         yield partial
         sync(partial)
+        if old:
+            with suppress(OSError, AttributeError):  # not every user, file system or platform can give a file away
+                os.chown(partial, -1, old.st_gid)
+            with suppress(PermissionError):  # some shared drives have no modes
+                partial.chmod(stat.S_IMODE(old.st_mode))
         os.replace(partial, target)
     except OSError as error:
         if error.errno in _NO_ROOM and error.filename is None or error.filename == str(partial):
@@ -55,11 +68,13 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
 
 
 def write_text(path: StrPath, text: str) -> None:
+    """Write UTF-8, whole or not at all."""
     with atomic_path(path) as partial:
         partial.write_text(text, encoding="utf-8")
 
 
 def write_json(path: StrPath, value: Any) -> None:
+    """Write indented JSON, whole or not at all."""
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
@@ -78,8 +93,14 @@ def file_hash(path: Path) -> str:
 
 
 def refuse_overwriting_inputs(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None]) -> None:
-    """Stop if an output is one of the inputs or another output, under any spelling or link."""
-    sources = [Path(source) for source in inputs if source is not None and os.path.exists(source)]
+    """Stop if an output is one of the inputs or another output, under any spelling or link.
+
+    A file that the shell gave as standard input is an input too.
+    """
+    sources = [os.stat(source) for source in inputs if source is not None and os.path.exists(source)]
+    with suppress(AttributeError, OSError, ValueError):  # standard input is closed, or is no real file
+        if stat.S_ISREG((given := os.fstat(sys.stdin.fileno())).st_mode):
+            sources.append(given)
     seen: set[Path] = set()
     for output in outputs:
         if output is None:
@@ -88,5 +109,5 @@ def refuse_overwriting_inputs(outputs: Iterable[StrPath | None], inputs: Iterabl
         if target in seen:
             raise DiffNetError(f"Two outputs would both be written to {output}. Give each its own name.")
         seen.add(target)
-        if target.exists() and any(target.samefile(source) for source in sources):
+        if target.exists() and any(os.path.samestat(target.stat(), source) for source in sources):
             raise DiffNetError(f"{output} is an input of this command, and would be replaced. Choose another name.")

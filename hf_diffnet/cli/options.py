@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..data.examples import Example
-from ..data.options import ReadOptions
+from ..data.options import NoAnswers, ReadOptions
 from ..data.sources import input_files, stream_rows
 from ..errors import DataError, DiffNetError
 from ..files import refuse_overwriting_inputs, write_text
@@ -116,12 +116,15 @@ def add_story_options(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser)
 
 
-def given_examples(arguments: argparse.Namespace, *, lone_endings: bool = False) -> Iterator[Example]:
+def given_examples(
+    arguments: argparse.Namespace, *, lone_endings: bool = False, answers: bool = True
+) -> Iterator[Example]:
     """The examples. A file streams, and its faults are raised by the end of the pass."""
     if arguments.data is not None:
         if arguments.ending:
             raise DataError("--ending goes with --story. With --data, the file holds the endings.")
-        return stream_rows(arguments.data, read_options(arguments), "endings", lone_endings=lone_endings)
+        options = read_options(arguments) if answers else NoAnswers(**vars(read_options(arguments)))
+        return stream_rows(arguments.data, options, "endings", lone_endings=lone_endings)
     if len(arguments.ending) < (1 if lone_endings else 2):
         raise DataError(
             f"--story needs two or more --ending, and got {len(arguments.ending)}. "

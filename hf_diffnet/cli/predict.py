@@ -5,6 +5,7 @@ import json
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from tqdm import tqdm
@@ -59,12 +60,13 @@ def _checked(rows: Iterable[Example], arguments: argparse.Namespace) -> Iterator
 
 def _predictions(arguments: argparse.Namespace) -> Iterable[Prediction]:
     """A first pass finds every mistake in the rows, and before a model is loaded if that can be."""
-    sizes = Counter(len(row["endings"]) for row in _checked(given_examples(arguments, lone_endings=True), arguments))
+    examples = partial(given_examples, arguments, answers=False)
+    sizes = Counter(len(row["endings"]) for row in _checked(examples(lone_endings=True), arguments))
     system = load(arguments.models, arguments)
     if sizes[1] and not system.fit_line:
-        deque(given_examples(arguments), maxlen=0)  # raises, with the places of the rows that have one ending
-    system.check(given_examples(arguments, lone_endings=True))
-    rows = system.judged(given_examples(arguments, lone_endings=True))
+        deque(examples(), maxlen=0)  # raises, with the places of the rows that have one ending
+    system.check(examples(lone_endings=True))
+    rows = system.judged(examples(lone_endings=True))
     predictions = (found.to_dict(row, arguments.min_fit) for row, found in rows)
     return tqdm(predictions, total=sizes.total(), desc="Scoring", unit="story", leave=False, delay=2)
 

@@ -1,18 +1,27 @@
-"""Named splits, such as `v1.0:test`, and the files behind them."""
+"""Data that has a name: splits such as `v1.0:test` with the files behind them, and data sets on the Hub."""
 
 import filecmp
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from ..errors import DataError
 from ..files import StrPath
+from .decoding import unpacked_name
+from .formats import file_records, memory_records
+from .options import ReadOptions
+from .problems import Record, one_line
+from .tables import SEPARATORS
 
 DATA_VARIABLE = "HF_DIFFNET_DATA"
 XSTORYCLOZE_LANGUAGES = ("ar", "en", "es", "eu", "hi", "id", "my", "ru", "sw", "te", "zh")
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".parquet")
 
+_HUB_NAME = re.compile(r"hub:((?:[A-Za-z]:[\\/])?[^:]+)(?::([^:]+))?:([^:]+)")  # a Windows drive has its own colon
 _FORM = "Request them from their authors at https://cs.rochester.edu/nlp/rocstories/."
 _FORM_TERMS = "Its authors give it out on request, under their own terms, at https://cs.rochester.edu/nlp/rocstories/."
 
@@ -80,6 +89,7 @@ COLLECTIONS = {
 
 
 def collection(name: str) -> Collection:
+    """The named data set, such as `v1.0`."""
     if name not in COLLECTIONS:
         raise DataError(
             f"There is no data set {name!r}. The names are v1.0, v1.5, rocstories, sample and "
@@ -115,7 +125,7 @@ def _data_files(folder: Path) -> list[Path]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         names = [name for name in sorted(files) if not name.startswith((".", "~$"))]
-        found += [Path(parent, name) for name in names if name.lower().removesuffix(".gz").endswith(SUFFIXES)]
+        found += [Path(parent, name) for name in names if unpacked_name(name).lower().endswith(SUFFIXES)]
     return [path for path in found if path.is_file()]
 
 
@@ -138,6 +148,7 @@ def search(name: str, split: str, data_dir: StrPath | None) -> list[Path]:
 
 
 def not_found(name: str, splits: list[str], data_dir: StrPath | None) -> DataError:
+    """The error for splits whose files are missing, which says where to get them."""
     folder, entry = _folder(name, data_dir), collection(name)
     wanted = " and ".join(repr(entry.splits[split][0]) for split in splits)
     if folder is None:
@@ -155,3 +166,59 @@ def split_files(name: str, split: str, data_dir: StrPath | None) -> list[Path]:
     if (found := search(name, split, data_dir)) or collection(name).hub:
         return found
     raise not_found(name, [split], data_dir)
+
+
+def parse_hub_name(data: str) -> tuple[str, str | None, str]:
+    """The repository or folder, the config and the split of `hub:ID[:CONFIG]:SPLIT`."""
+    if not (match := _HUB_NAME.fullmatch(data)):
+        raise DataError(f"{data} isn't of the form hub:ID[:CONFIG]:SPLIT, such as hub:MoE-UNC/story_cloze:test.")
+    return match[1], match[2], match[3]
+
+
+def _pick(splits: Any, split: str, data: str) -> Any:
+    split = "validation" if split == "val" and split not in splits else split
+    if split not in splits:
+        raise DataError(f"{data}: there is no split {split!r}. The splits are {', '.join(map(str, splits))}.")
+    return splits[split]
+
+
+def _is_plain_csv(builder: Any) -> bool:
+    """Whether the files are CSV, and say all by themselves: their card sets no classes, and no way to read them."""
+    if builder.name != "csv" or any(hasattr(feature, "names") for feature in (builder.info.features or {}).values()):
+        return False
+    return any(
+        builder.config.pd_read_csv_kwargs == type(builder.config)(sep=sep).pd_read_csv_kwargs for sep in SEPARATORS
+    )
+
+
+def _hub_records(data: str, options: ReadOptions) -> Iterator[Record]:
+    import datasets
+
+    repository, config, split = parse_hub_name(data)
+    with TemporaryDirectory() as scratch:
+        # A revision on the Hub never changes, but a folder can, so its rows stay out of the lasting cache.
+        cache_dir = scratch if Path(repository).is_dir() else None
+        builder = datasets.load_dataset_builder(repository, config, cache_dir=cache_dir)
+        if _is_plain_csv(builder):  # the library would read the text "None" as a gap, and "007" as 7
+            manager = datasets.DownloadManager(download_config=datasets.DownloadConfig(cache_dir=cache_dir))
+            files = manager.download_and_extract(list(_pick(builder.config.data_files, split, data)))
+            for path in manager.iter_files(files):
+                yield from file_records(Path(path), options)
+        elif cache_dir:  # streamed, because Windows can't delete a cache that is mapped into memory
+            yield from memory_records(_pick(builder.as_streaming_dataset(), split, data))
+        else:
+            builder.download_and_prepare()
+            yield from memory_records(_pick(builder.as_dataset(), split, data))
+
+
+def hub_records(data: str, options: ReadOptions) -> Iterator[Record]:
+    """The records of `hub:ID[:CONFIG]:SPLIT`, which is on the Hub or is a local folder in that form."""
+    try:
+        yield from _hub_records(data, options)
+    except (DataError, Warning):
+        raise
+    except Exception as error:  # the library raises a dozen unrelated kinds
+        hint = ""
+        if "scripts are no longer supported" in str(error):
+            hint = " Use a copy without a loading script, such as hub:MoE-UNC/story_cloze:test, or the files."
+        raise DataError(f"{data} can't be loaded: {one_line(error.__cause__ or error)}{hint}") from error

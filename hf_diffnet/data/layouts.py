@@ -7,15 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from .examples import LETTERS
-from .options import Columns, ReadOptions
-from .problems import RowError, quote, quote_all
+from .options import Columns, NoAnswers, ReadOptions
+from .problems import CONVERT, RowError, quote, quote_all
 
 # Names are compared in the form that `plain` gives them. Each may stand alone, or be a stem with a number.
 STORY_NAMES = ("story", "sentences", "context", "ctx", "premise")
 STORY_STEMS = ("inputsentence", "sentence", "story", "sent")
 STORY_FALLBACKS = ("startphrase", "text", "prompt", "sentence")
 PASSAGE_NAMES = ("article", "passage")
-ENDING_NAMES = ("endings", "choices", "options", "candidates")
+ENDING_NAMES = ("endings", "choices", "options", "candidates", "targetscores")
 ENDING_STEMS = ("randomfifthsentencequiz", "sentencequiz", "ending", "choice", "option", "candidate")
 LABEL_BASES = {"label": 0, "labels": 0, "answerrightending": 1}
 LABEL_FALLBACKS = ("answer", "answerkey", "gold", "goldlabel", "correct", "correctanswer", "correctending", "target")
@@ -42,16 +42,19 @@ class Form:
     label: str = ""
     label_base: int | None = None
     lettered: bool = False  # the answer "B" is the second ending, even if another one reads "B"
+    has_blank: bool = False  # the story may have a _ that each ending fills
     id: str = ""
 
 
 _RIGHT = "(correct|right|gold|true)(ending|answer)?"
+_RIGHTS = "(correct|right|gold|true)(ending|answer)s"
 _WRONG = tuple(
     wrong + noun + plural
     for wrong in ("wrong", "incorrect", "false", "distractor")
     for noun in ("", "ending", "answer")
     for plural in ("", "s")
 )
+_A_WRONG = f"({'|'.join(_WRONG)})([0-9]+|[a-r])?"
 _SWAG = Form(("sent1", "sent2", "ending0"), without="sent3", story="sent1", ending_start="sent2")
 FORMS = {
     "SWAG": _SWAG,
@@ -68,23 +71,18 @@ FORMS = {
         label_base=1,
     ),
     "RACE": Form(("article", "question", "options"), lettered=True),
+    "WinoGrande": Form(("sentence", "option1", "option2"), has_blank=True, id="qid"),
+    "BIG-bench": Form(("input", "targetscores"), story="input"),
     "MMLU": Form(("question", "subject", "choices", "answer"), label_base=0),
     "a column a letter": Form(("a", "b"), endings=("",), lettered=True),
-    "right and wrong": Form((_RIGHT, f"({'|'.join(_WRONG)})([0-9]+|[a-r])?"), right=_RIGHT, endings=_WRONG),
+    "right and wrong": Form((_RIGHT, _A_WRONG), right=_RIGHT, endings=_WRONG),
+    "rights and wrongs": Form((_RIGHTS, _A_WRONG), right=_RIGHTS, endings=_WRONG),
+    "numbered answers": Form(("answer[1a]", "answer[02b]"), endings=("answer",)),
 }
 # With no other story, a question is one. Any column but these might be its passage, so leaving it out gets a warning.
 QUESTION_NAMES = ("question", "questionstem")
-QUESTION_EXTRAS = (
-    "",
-    "unnamed0",
-    "index",
-    "subject",
-    "questionconcept",
-    "fact1",
-    "humanscore",
-    "clarity",
-    "turkidanonymized",
-)
+INDEX_NAMES = ("", "unnamed0", "index")
+QUESTION_EXTRAS = (*INDEX_NAMES, "subject", "questionconcept", "fact1", "humanscore", "clarity", "turkidanonymized")
 
 
 @dataclass(frozen=True)
@@ -98,12 +96,14 @@ class Layout:
     id: str | None
     ending_start: str | None  # SWAG's sent2
     question: str | None  # COPA's cause or effect
+    has_blank: bool  # WinoGrande's _
     fewest_sentences: int
     right: str | None  # the one of `endings` that always holds the right ending
     keys: Sequence[str]  # answers that name an ending by its place, whatever the endings' texts
 
 
 def plain(name: str) -> str:
+    """A column's name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
@@ -168,20 +168,20 @@ class _Header:
             raise RowError(f"the {what} could be in {rivals}. Choose with {option}.")
         return found[0] if found else ()
 
-    def lacks(self, cause: str) -> RowError:
-        return RowError(f"{cause} The columns are {quote_all(self.names)}.")
+    def lacks(self, cause: str, advice: str = "") -> RowError:
+        return RowError(f"{cause} The columns are {quote_all(self.names)}. {advice}".rstrip())
 
 
-def _story_columns(header: _Header, options: ReadOptions, has_endings: bool) -> tuple[str, ...]:
+def _story_columns(header: _Header, options: ReadOptions) -> tuple[str, ...]:
     if chosen := header.chosen(options.story_column, "--story-column"):
         return chosen
     if header.form.ending_start:  # or it would pass for the story's second sentence
         return (header.get(header.form.story) or "",)
     story = header.only(STORY_NAMES, STORY_STEMS, "story", "--story-column")
-    for names in (STORY_FALLBACKS, [header.form.story], PASSAGE_NAMES, QUESTION_NAMES if has_endings else ()):
+    for names in (STORY_FALLBACKS, [header.form.story], PASSAGE_NAMES, QUESTION_NAMES):
         story = story or header.only(names, (), "story", "--story-column")
     if not story:
-        raise header.lacks("no column holds the story. Call it 'story', or name it with --story-column.")
+        raise header.lacks("no column holds the story. Call it 'story', or name it with --story-column.", CONVERT)
     if plain(story[0]) == "inputsentence1" and len(story) < 4:
         raise header.lacks(f"the column {quote(story[0].replace('1', str(len(story) + 1)))} is missing.")
     return story
@@ -213,16 +213,19 @@ def _no_endings(header: _Header, story: Sequence[str]) -> RowError:
             "If columns hold them, name those with --ending-column."
         )
     return header.lacks(
-        "no column holds the endings. Call them 'ending1', 'ending2' and so on, or name them with --ending-column."
+        "no column holds the endings. Call them 'ending1', 'ending2' and so on, or name them with --ending-column.",
+        CONVERT,
     )
 
 
-def _label_column(header: _Header, options: ReadOptions, right: str | None) -> str | None:
+def _label_column(header: _Header, options: ReadOptions, endings: Sequence[str]) -> str | None:
+    if isinstance(options, NoAnswers):
+        return None
     if added := [name for name in header.names if name in FROM_LABEL_FILES]:
         return added[0]
     labels = header.chosen(options.label_column, "--label-column")
-    for keys in (tuple(LABEL_BASES), LABEL_FALLBACKS, [header.form.label]):
-        others = [key for key in keys if key != plain(right or "")]
+    for keys in (tuple(LABEL_BASES), LABEL_FALLBACKS, [header.form.label], ["answers"]):
+        others = [key for key in keys if key not in map(plain, endings)]
         labels = labels or header.only(others, (), "answer", "--label-column")
     if len(labels) > 1:
         raise RowError("--label-column takes one column.")
@@ -240,11 +243,12 @@ def find_layout(names: Sequence[str], options: ReadOptions, *, corpus: bool = Fa
     """The layout of a row with these columns. With `corpus`, it needn't have endings."""
     header = _Header(names)
     form, endings = header.form, _ending_columns(header, options)
-    story = _story_columns(header, options, bool(endings))
-    if not endings and not corpus:
+    story = _story_columns(header, options)
+    is_question = plain(story[0]) in QUESTION_NAMES and not options.story_column
+    if not endings and (is_question or not corpus):
         raise _no_endings(header, story)
     right = next((name for name in endings if form.right and re.fullmatch(form.right, plain(name))), None)
-    label = _label_column(header, options, right)
+    label = _label_column(header, options, endings)
     if not options.story_column:
         story = tuple(name for name in story if name not in endings) or story
     used = [*story, *endings, *filter(None, [label])]
@@ -256,11 +260,12 @@ def find_layout(names: Sequence[str], options: ReadOptions, *, corpus: bool = Fa
 
     story_keys = [plain(name) for name in story]
     identifier = next((name for key in (*ID_NAMES, form.id) if (name := header.get(key))), None)
-    if story_keys[0] in QUESTION_NAMES and not options.story_column:
-        spared = (*used, identifier)
-        others = [name for name in names if name not in spared and plain(name) not in (*QUESTION_EXTRAS, *ANSWER_NAMES)]
-        if others:
+    if is_question:
+        spared = (*QUESTION_EXTRAS, *ANSWER_NAMES, "answers")
+        if others := [name for name in names if name not in (*used, identifier) and plain(name) not in spared]:
             warnings.warn(f"The story is read from {quote(story[0])}, without {quote_all(others)}.", stacklevel=1)
+    question = spare(form.question)
+    may_be_empty = question and story_keys[0] in PASSAGE_NAMES and len(story) == 1  # the question then stands alone
     return Layout(
         story=story,
         endings=endings,
@@ -268,8 +273,9 @@ def find_layout(names: Sequence[str], options: ReadOptions, *, corpus: bool = Fa
         label_base=_label_base(form, label, options),
         id=identifier,
         ending_start=spare(form.ending_start) if story_keys == [form.story] else None,
-        question=spare(form.question),
-        fewest_sentences=min(4, len(story)) if story_keys[0] == "inputsentence1" else 1,
+        question=question,
+        has_blank=form.has_blank and story_keys == ["sentence"],
+        fewest_sentences=min(4, len(story)) if story_keys[0] == "inputsentence1" else 0 if may_be_empty else 1,
         right=None if label else right,
         keys=LETTERS if options.label_base is not None or (form.lettered and plain(label or "") == "answer") else (),
     )
@@ -307,6 +313,7 @@ def header_score(cells: Sequence[str], options: ReadOptions) -> int:
         known.update(filter(None, map(plain, [name, *name.split(",")])))
     stems = (*STORY_STEMS, *ENDING_STEMS)
     keys = {plain(cell) for cell in cells if len(cell) < 200}
-    if len(needs := _form(keys).needs) > 2:  # two short cells, such as "a" and "b", could well be data
-        known.update(needs)
+    form = _form(keys)
+    if len(form.needs) > 2 or form.story:  # two short cells, such as "a" and "b", could well be data
+        known.update(form.needs)
     return sum(key in known or re.sub(r"([0-9]+|[a-r])$", "", key) in stems for key in keys)

@@ -11,9 +11,18 @@ Columns = str | Sequence[str] | None
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Where named splits lie, which columns to read, and whether answers count from 0 or from 1.
+    """How to read data whose place or columns the reader can't tell by itself.
 
-    `labels` is a file with an answer a line. Where several DATA are read, give it as `{DATA: file}`.
+    Attributes:
+        data_dir: The folder of the named splits, such as `v1.0:test`. The default is `$HF_DIFFNET_DATA`.
+        story_column: The story's column, or one for each sentence. Without a header, a column's number from 1.
+        ending_column: The column of a list of endings, or one for each ending.
+        label_column: The answer's column.
+        label_base: The number that means the first ending, 0 or 1.
+        labels: A file with an answer a line. Where several DATA are read, give `{DATA: file}`.
+
+    Example:
+        >>> options = ReadOptions(story_column="plot", ending_column=["left", "right"], label_base=1)
     """
 
     data_dir: StrPath | None = None
@@ -30,3 +39,7 @@ class ReadOptions:
 
 class AnyTable(ReadOptions):
     """For a file that needn't hold stories. Its header, if it has one, is its first row."""
+
+
+class NoAnswers(ReadOptions):
+    """For a caller that needs no answers, as in `NoAnswers(**vars(options))`. None is read, so none can be at fault."""

@@ -1,6 +1,7 @@
 """From the records of any format to checked examples."""
 
 import json
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,12 +9,22 @@ from typing import Any, Literal
 
 from ..errors import DataError
 from . import limits
-from .answers import AnswerReader
-from .cells import is_blank, keyed_endings, listed, to_text, to_texts
-from .examples import UNKNOWN, Example
-from .layouts import Layout, find_layout, other_columns, plain
-from .options import ReadOptions
-from .problems import Problems, Record, RowError, quote_all
+from .cells import (
+    AnswerReader,
+    Endings,
+    is_blank,
+    listed,
+    mapped_endings,
+    marked_answer,
+    to_text,
+    to_texts,
+    without_letters,
+)
+from .examples import LETTERS, UNKNOWN, Example
+from .harness_logs import as_row, is_log
+from .layouts import FROM_LABEL_FILES, INDEX_NAMES, Layout, find_layout, other_columns, plain
+from .options import NoAnswers, ReadOptions
+from .problems import CONVERT, Problems, Record, RowError, quote, quote_all
 
 # What each row must have. "corpus" is whole stories, with or without endings to choose from, and "story" is any row
 # that is plainly a corpus's or an example's. Rows without endings get an empty list of them.
@@ -23,8 +34,42 @@ NATIVE = ("id", "story", "question", "endings", "label")
 NEEDS_ANSWERS = ("answers", "corpus")
 
 IN_MEMORY = "rows in memory"
-CORPUS_EXTRAS = ("", "unnamed0", "index", "title", "storytitle")
+CORPUS_EXTRAS = (*INDEX_NAMES, "title", "storytitle")
 COPA_QUESTIONS = {"cause": "What was the cause?", "effect": "What was the effect?"}
+# RACE has a row for each article, with a list in each of these columns.
+_RACE_LISTS = {"questions": "question", "options": "options", "answers": "answer"}
+_BLANK = re.compile(r"(?<!\w)_+(?!\w)")
+
+
+def _questions(place: str, values: Mapping[str, Any]) -> Iterator[Record]:
+    lists = {name: values[plural] for plural, name in _RACE_LISTS.items() if plural in values}
+    if not all(isinstance(items, list) and len(items) == len(lists["question"]) for items in lists.values()):
+        yield Record(place, RowError("the lists of questions, options and answers differ in length."))
+        return
+    for number, cells in enumerate(zip(*lists.values(), strict=True), 1):
+        row = {"article": values["article"], **dict(zip(lists, cells, strict=True))}
+        yield Record(
+            f"{place}, question {number}", row | ({"id": f"{values['id']}-{number}"} if "id" in values else {})
+        )
+
+
+def flattened(records: Iterable[Record]) -> Iterator[Record]:
+    """Rows that are published inside other rows, or with their columns inside one, made flat."""
+    for record in records:
+        place, values = record
+        if isinstance(values, RowError):
+            yield record
+        elif is_log(values):
+            try:
+                yield Record(place, as_row(values))
+            except RowError as error:
+                yield Record(place, error)
+        elif isinstance(question := values.get("question"), Mapping) and {"stem", "choices"} <= question.keys():
+            yield Record(place, {**values, "question": question["stem"], "choices": question["choices"]})  # as in ARC
+        elif isinstance(values.get("questions"), list) and {"article", "options"} <= values.keys():
+            yield from _questions(place, values)
+        else:
+            yield record
 
 
 def _layout(names: tuple[str, ...], options: ReadOptions, need: Need) -> Layout:
@@ -50,21 +95,35 @@ def _identifier(values: Mapping[str, Any], layout: Layout, position: int) -> str
     return to_text(whole, layout.id) or str(position)
 
 
-def _endings(values: Mapping[str, Any], layout: Layout, lone_endings: bool) -> tuple[list[str], Sequence[str]]:
-    """The endings, and the keys by which an answer may name them."""
-    columns, keys = layout.endings, layout.keys
+def _endings(values: Mapping[str, Any], layout: Layout, lone_endings: bool) -> Endings:
+    columns = layout.endings
     if len(columns) == 2 and columns[0] == layout.right:  # the wrong endings may share a cell
+        for column in columns:
+            _refuse_joined(values[column], column)
         right, wrong = (to_texts(values, [column], "ending", 1, limits.ENDINGS - 1) for column in columns)
         if len(right) > 1:
             raise RowError(f"{len(right)} right endings. A row has one.", layout.right)
-        return right + wrong, keys
+        return Endings(right + wrong, layout.keys)
     if len(columns) != 1:
-        return to_texts(values, columns, "ending", 2, limits.ENDINGS) if columns else [], keys
-    cell = values[columns[0]]
-    items, keys = keyed_endings(cell, columns[0]) or (listed(cell, columns[0]), keys)
+        return Endings(to_texts(values, columns, "ending", 2, limits.ENDINGS) if columns else [], layout.keys)
+    column, cell = columns[0], values[columns[0]]
+    _refuse_joined(cell, column)
+    items, keys, marks = mapped_endings(cell, column) or (listed(cell, column), layout.keys, ())
     # Only a list says that one ending is meant. A bare text, or an empty column, is more likely a mistake.
     fewest = 1 if lone_endings and items is not None else 2
-    return to_texts({columns[0]: cell if items is None else items}, columns, "ending", fewest, limits.ENDINGS), keys
+    texts = to_texts({column: cell if items is None else items}, columns, "ending", fewest, limits.ENDINGS)
+    return Endings(texts, keys, marks)
+
+
+def _refuse_joined(cell: Any, column: str) -> None:
+    """Under a plural name, "Cold; Silence" could be one ending or two."""
+    is_plural_text = isinstance(cell, str) and plain(column).endswith("s")
+    if is_plural_text and (joint := re.search("[;|]", cell)) and listed(cell, column) is None:
+        raise RowError(
+            f"{quote(cell)} seems to be several endings joined by {joint[0]!r}, which may also be part of one. "
+            f"Make the cell a list. {CONVERT}",
+            column,
+        )
 
 
 def _story(values: Mapping[str, Any], layout: Layout) -> list[str]:
@@ -74,10 +133,48 @@ def _story(values: Mapping[str, Any], layout: Layout) -> list[str]:
     return story
 
 
-def _prefix_endings(example: Example, start: str) -> None:
-    if len(start) * len(example["endings"]) > limits.ROW_CHARACTERS:
+def _around_blank(story: Sequence[str], layout: Layout) -> list[str]:
+    """The text before and after the blank of a sentence that has one, and otherwise nothing."""
+    parts = _BLANK.split(story[0]) if layout.has_blank and len(story) == 1 else []
+    if len(parts) > 2:
+        raise RowError(f"the sentence has {len(parts) - 1} blanks, and an ending fills one.", layout.story[0])
+    if len(parts) == 2 and not parts[0].strip():
+        raise RowError("the sentence starts with its blank, so no story comes before the endings.", layout.story[0])
+    return parts if len(parts) == 2 else []
+
+
+def _example(
+    record: tuple[str, Mapping[str, Any]],
+    position: int,
+    layout: Layout,
+    options: ReadOptions,
+    answers: AnswerReader,
+    lone_endings: bool,
+) -> Example:
+    place, values = record
+    story, (endings, keys, marks) = _story(values, layout), _endings(values, layout, lone_endings)
+    blank = _around_blank(story, layout)
+    answer, label = values[layout.label] if layout.label else None, UNKNOWN
+    # Our own column holds endings exactly as they are meant.
+    if not marks and layout.endings != ("endings",) and (texts := without_letters(endings)):
+        keys = keys or LETTERS
+        answer, endings = keys[endings.index(answer)] if answer in endings else answer, texts
+
+    if marks and not (options.label_column or layout.label in FROM_LABEL_FILES or isinstance(options, NoAnswers)):
+        label = marked_answer(marks, layout.endings[0])
+    elif layout.label and endings:
+        base = 1 if blank and layout.label_base is None else layout.label_base  # as WinoGrande counts
+        label = answers.read(answer, endings, keys, place, layout.label, base)
+    elif layout.right:
+        label = layout.endings.index(layout.right)
+
+    start, rest = to_text(values[layout.ending_start], layout.ending_start) if layout.ending_start else "", ""
+    if blank:
+        story, rest = [blank[0].strip()], blank[1]
+    if len(start + rest) * len(endings) > limits.ROW_CHARACTERS:
         raise RowError(f"the endings are longer than the limit of {limits.ROW_CHARACTERS:,} characters a row.")
-    example["endings"] = [f"{start} {ending}".strip() for ending in example["endings"]]
+    endings = [f"{start} {ending}{rest}".strip() for ending in endings] if start or rest else list(endings)
+    return Example(id=_identifier(values, layout, position), story=story, endings=endings, label=label)
 
 
 def _with_columns(example: Example, values: Mapping[str, Any], names: Mapping[str, str]) -> Example:
@@ -113,15 +210,9 @@ def parse_records(
             if (names := tuple(values)) != columns:
                 layout, columns = _layout(names, options, need), names
                 others = other_columns(names, layout) if keep_columns else {}
-            story, (endings, keys) = _story(values, layout), _endings(values, layout, lone_endings)
-            example = Example(id=_identifier(values, layout, position), story=story, endings=endings, label=UNKNOWN)
-            if layout.label and layout.endings:
-                value = values[layout.label]
-                example["label"] = answers.read(value, endings, keys, place, layout.label, layout.label_base)
-            elif layout.right:
-                example["label"] = layout.endings.index(layout.right)
-            if layout.ending_start:
-                _prefix_endings(example, to_text(values[layout.ending_start], layout.ending_start))
+            example = _example((place, values), position, layout, options, answers, lone_endings)
+            if not example["story"] and need != "scoring":
+                raise RowError("the story is empty.", layout.story[0])
         except RowError as error:
             if columns is None and not isinstance(values, RowError):
                 if tuple(values) == refused:
@@ -142,7 +233,7 @@ def parse_records(
     answers.check_base(source, problems.count)
     problems.raise_any()
     if options.label_base is None and need != "scoring":
-        answers.warn_of_base(source)
+        answers.check_zeros(source)
     if not position and need != "scoring":
         raise DataError(f"{source} has no rows.")
     if unanswered.count and not answered:

@@ -14,8 +14,7 @@ from typing import Any
 
 from ..errors import DataError
 from . import limits
-from .answers import AnswerReader, as_number
-from .cells import is_blank, to_text
+from .cells import AnswerReader, as_number, is_blank, to_text
 from .examples import UNKNOWN, Example
 from .formats import file_records
 from .harness_logs import as_row, is_log, log_likelihoods

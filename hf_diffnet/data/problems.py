@@ -9,6 +9,7 @@ from .text import printable
 
 SHOWN = 10
 GIVE_UP_AFTER = 1_000
+CONVERT = "To convert the file with `datasets`, see 'Other layouts' in docs/data.md."
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 60
@@ -30,6 +31,8 @@ class Record(NamedTuple):
 
 
 class Problems:
+    """The bad rows of one file: their number, and the messages of the first few."""
+
     def __init__(self, source: str) -> None:
         self.source = source
         self.count = 0
@@ -45,6 +48,7 @@ class Problems:
         return self.count >= GIVE_UP_AFTER
 
     def raise_any(self) -> None:
+        """Raise one `DataError` for all the rows that were added, if any were."""
         if self.count == 1:
             raise DataError(f"{self.source}, {self.lines[0]}")
         if self.count:
@@ -59,6 +63,7 @@ def quote(value: object) -> str:
 
 
 def quote_all(values: Iterable[object]) -> str:
+    """The first twenty values, quoted and joined by commas."""
     listed = list(values)
     return ", ".join(map(quote, listed[:20])) + (", ..." if len(listed) > 20 else "")
 

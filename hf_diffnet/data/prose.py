@@ -7,8 +7,8 @@ from pathlib import Path
 from ..errors import DataError
 from ..files import StrPath
 from . import limits
+from .decoding import STDIN, as_path, head, open_raw, open_text, unpacked, unpacked_name
 from .formats import OTHER_FORMATS, file_records
-from .formats.decoding import STDIN, head, open_raw, open_text, unpacked
 from .options import ReadOptions
 
 logger = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ _DOCUMENTS = (b"PK\x03\x04", b"{\\rtf", b"%PDF-", b"\xd0\xcf\x11\xe0", b"<!docty
 
 def read_text(name: StrPath, most: int = limits.PROSE_CHARACTERS) -> str:
     """One file's text, of up to `most` characters. `-` is standard input."""
-    path = STDIN if name == "-" else Path(name).expanduser()
+    path = as_path(name)
     if path is not STDIN and path.is_dir():
         raise DataError(f"{path} is a folder. Name the files in it.")
     with open_raw(path) as raw, unpacked(raw, path) as file:
@@ -33,7 +33,7 @@ def read_text(name: StrPath, most: int = limits.PROSE_CHARACTERS) -> str:
 
 
 def _has_suffix(path: Path, suffixes: tuple[str, ...]) -> bool:
-    return path.name.lower().removesuffix(".gz").endswith(suffixes)
+    return unpacked_name(path.name).lower().endswith(suffixes)
 
 
 def prose_files(names: Sequence[StrPath]) -> list[Path]:

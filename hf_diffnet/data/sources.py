@@ -7,25 +7,22 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..errors import DataError
 from ..files import StrPath
 from . import limits
-from .catalog import COLLECTIONS, collection, not_found, split_files, split_name
+from .catalog import COLLECTIONS, collection, hub_records, not_found, parse_hub_name, split_files, split_name
+from .cells import is_blank
+from .decoding import STDIN, as_path, is_pipe, lines, open_raw, open_text, unpacked, unpacked_name
 from .examples import Example, Story
-from .formats import file_records, memory_records, opened_records
-from .formats.decoding import STDIN, is_pipe, open_raw
-from .formats.json_rows import arriving_records, first_line
-from .hub_data import hub_records, parse_hub_name
-from .label_files import labels_beside, with_labels
+from .formats import arriving_records, file_records, first_line, memory_records, opened_records
 from .layouts import GIVEN_LABELS, LABELS_BESIDE, find_layout
-from .nesting import flattened
-from .options import Columns, ReadOptions
+from .options import Columns, NoAnswers, ReadOptions
 from .overlap import story_key
-from .parsing import IN_MEMORY, NEEDS_ANSWERS, Need, parse_records
+from .parsing import IN_MEMORY, NEEDS_ANSWERS, Need, flattened, parse_records
 from .problems import Record, RowError
 
 if TYPE_CHECKING:
@@ -45,13 +42,9 @@ def _is_hub(data: Data) -> bool:
     return isinstance(data, str) and data.startswith("hub:")
 
 
-def _path(name: StrPath) -> Path:
-    return STDIN if name == "-" else Path(os.path.expanduser(name))
-
-
 def comes_through_pipe(data: Data) -> bool:
     """Whether DATA is standard input or another pipe, which can be read only once."""
-    return isinstance(data, str | os.PathLike) and is_pipe(_path(data))
+    return isinstance(data, str | os.PathLike) and is_pipe(as_path(data))
 
 
 def _named_split(data: Data) -> tuple[str, str] | None:
@@ -66,16 +59,56 @@ def _named_split(data: Data) -> tuple[str, str] | None:
 
 def _label_file(data: Data, options: ReadOptions) -> tuple[Path, str] | None:
     """The file of DATA's answers, if there is one, and the column that stands for it."""
+    if isinstance(options, NoAnswers):
+        return None
     given = options.labels
     if isinstance(given, Mapping):
         given = {_source_name(name): path for name, path in given.items()}.get(_source_name(data))
     elif _named_split(data):
         given = None
     if given is not None:
-        return _path(given), GIVEN_LABELS
-    if isinstance(data, str | os.PathLike) and (beside := labels_beside(_path(data))):
-        return beside, LABELS_BESIDE
-    return None
+        return as_path(given), GIVEN_LABELS
+    if not isinstance(data, str | os.PathLike):
+        return None
+    path = as_path(data)
+    beside = path.parent / (Path(unpacked_name(path.name)).stem + LABELS_BESIDE)
+    return (beside, LABELS_BESIDE) if os.path.isfile(beside) else None
+
+
+def _answer_lines(path: Path) -> Iterator[str]:
+    with open_raw(path) as raw, unpacked(raw, path) as file, open_text(file, str(path)) as text:
+        yield from filter(None, map(str.strip, lines(text, str(path))))
+
+
+def _lacks_answers(record: Record, options: ReadOptions) -> bool:
+    with suppress(RowError):  # the parser reports it
+        if not isinstance(record.values, RowError):
+            layout = find_layout(list(record.values), options)
+            return not (layout.label or layout.right)
+    return False
+
+
+def _with_labels(
+    records: Iterator[Record], source: str, options: ReadOptions, path: Path, column: str
+) -> Iterator[Record]:
+    """The records, each with its answer in `column`. A file that was only found beside them yields to their own."""
+    first = list(islice(records, 1))
+    records = chain(first, records)
+    if column == LABELS_BESIDE and not any(_lacks_answers(record, options) for record in first):
+        yield from records
+        return
+    answers = _answer_lines(path)
+    rows = found = 0
+    for place, values in records:
+        if not isinstance(values, RowError) and all(map(is_blank, values.values())):
+            continue
+        answer = next(answers, None)
+        rows, found = rows + 1, found + (answer is not None)
+        if answer is not None:
+            yield Record(place, values if isinstance(values, RowError) else {**values, column: answer})
+    found += sum(1 for _ in answers)
+    if found != rows:
+        raise DataError(f"{path} has {found:,} answers, but {source} has {rows:,} rows. Each row needs one line.")
 
 
 def input_files(data: Data, options: ReadOptions | None = None) -> list[Path]:
@@ -93,7 +126,7 @@ def _row_files(data: Data, options: ReadOptions) -> list[Path]:
         return sorted(path for path in folder.rglob("*") if path.is_file()) if folder.is_dir() else []
     if named := _named_split(data):
         return split_files(*named, options.data_dir)
-    return [_path(data)]
+    return [as_path(data)]
 
 
 def _source_name(data: Data) -> str:
@@ -142,7 +175,7 @@ def _parts(data: Data, options: ReadOptions) -> Iterator[Part]:
 
 def _parse(part: Part, labels: tuple[Path, str] | None, need: Need, **how: bool) -> Iterator[Example]:
     records, source, options = part
-    records = with_labels(flattened(records), source, options, *labels) if labels else flattened(records)
+    records = _with_labels(flattened(records), source, options, *labels) if labels else flattened(records)
     return parse_records(records, source, options, need, **how)
 
 
@@ -161,14 +194,14 @@ def stream_rows(data: Data, options: ReadOptions | None, need: Need, **how: bool
 
 
 def arriving_rows(data: StrPath, options: ReadOptions, *, lone_endings: bool) -> Iterator[list[Example]]:
-    """A pipe's examples as soon as they can be used: JSON Lines one by one, and any other format all together."""
-    path, labels = _path(data), _label_file(data, options)
+    """A pipe's examples, without answers, as soon as they can be used: JSON Lines one by one, others all together."""
+    path, options = as_path(data), NoAnswers(**vars(options))
     with open_raw(path) as pipe:
         taken, by_line = first_line(pipe)
         records = (
             arriving_records(pipe, taken, str(path), options) if by_line else opened_records(pipe, path, options, taken)
         )
-        rows = _parse((records, str(path), options), labels, "endings", at_once=by_line, lone_endings=lone_endings)
+        rows = _parse((records, str(path), options), None, "endings", at_once=by_line, lone_endings=lone_endings)
         yield from ([row] for row in rows) if by_line else [list(_within_memory(rows, data))]
 
 
@@ -213,7 +246,23 @@ def iter_examples(data: Data, options: ReadOptions | None = None) -> Iterator[Ex
 def load_examples(
     data: Data, options: ReadOptions | None = None, *, answers: Literal["required", "optional"] = "optional"
 ) -> list[Example]:
-    """Every example of a file, a named split, a Hub data set, or rows in memory."""
+    """Read and check stories with their endings.
+
+    Args:
+        data: A file, a named split such as `"v1.0:test"`, `"hub:ID[:CONFIG]:SPLIT"`, or rows in memory.
+        options: Which columns to read, where their names don't say.
+        answers: With `"required"`, a row without an answer is refused.
+
+    Returns:
+        A dict for each row, with `id`, `story`, `endings` and `label`. The label counts from 0, and is -1 if unknown.
+
+    Raises:
+        DataError: If any row is bad. The message names the rows and their columns.
+
+    Example:
+        >>> load_examples([{"story": "It rained.", "endings": ["We hid.", "We dried."], "label": "A"}])
+        [{'id': '0', 'story': ['It rained.'], 'endings': ['We hid.', 'We dried.'], 'label': 0}]
+    """
     if answers not in ("required", "optional"):
         raise DataError(f"answers is 'required' or 'optional', not {answers!r}.")
     return list(_within_memory(stream_rows(data, options, "answers" if answers == "required" else "endings"), data))
@@ -240,6 +289,7 @@ def load_corpus(data: Data, options: ReadOptions | None = None) -> list[Story]:
 
 
 def dataset_features(endings: bool = True) -> "Features":
+    """The `datasets` column types of examples, or without `endings`, of a corpus."""
     from datasets import Features, List, Value
 
     texts = List(Value("string"))
@@ -269,7 +319,7 @@ def read_examples(
     label_base: int | None = None,
     labels: StrPath | None = None,
 ) -> "Dataset":
-    """A file's examples, as a `datasets.Dataset` in memory."""
+    """Read a file as `load_examples` does, into a `datasets.Dataset`. The keywords are those of `ReadOptions`."""
     options = ReadOptions(None, story_column, ending_column, label_column, label_base, labels)
     return _to_dataset(_within_memory(stream_rows(path, options, "endings"), path))
 
@@ -287,5 +337,5 @@ def describe_data(data: Data) -> dict[str, Any]:
         else:
             name, terms = str(data), f"See https://huggingface.co/datasets/{repository} for its authors and terms."
     elif isinstance(data, str | os.PathLike):
-        name = _path(data).name
+        name = as_path(data).name
     return {"name": name, "terms": terms, "language": None}

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -12,8 +13,8 @@ from typing import Any
 
 from ..errors import DataError
 from ..files import StrPath, atomic_path
-from .formats.delimited import defuse
 from .problems import one_line, quote
+from .tables import defuse
 
 Rows = Iterable[Mapping[str, Any]]
 ROW_GROUP = 10_000
@@ -68,14 +69,18 @@ def _write_parquet(path: Path, rows: Rows) -> None:
     import pyarrow
     import pyarrow.parquet
 
-    remaining = map(dict, _same_columns(rows))
+    remaining, schema, groups = map(dict, _same_columns(rows)), pyarrow.schema([]), 0
     try:
-        # A column may be empty for its first ROW_GROUP rows, so rows that are all at hand all decide the types.
-        table = pyarrow.Table.from_pylist(list(islice(remaining, None if isinstance(rows, list) else ROW_GROUP)))
-        with open(path, "wb") as file, pyarrow.parquet.ParquetWriter(file, table.schema) as writer:
-            while table.num_rows:
-                writer.write_table(table, ROW_GROUP)
-                table = pyarrow.Table.from_pylist(list(islice(remaining, ROW_GROUP)), schema=table.schema)
+        # A column may be null in any number of rows, so the groups wait on disk until all have shown their types.
+        with tempfile.TemporaryFile() as waiting:
+            while table := pyarrow.Table.from_pylist(list(islice(remaining, ROW_GROUP))):
+                schema, groups = pyarrow.unify_schemas([schema, table.schema], promote_options="permissive"), groups + 1
+                with pyarrow.ipc.new_stream(waiting, table.schema) as stream:
+                    stream.write_table(table)
+            waiting.seek(0)
+            with open(path, "wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
+                for _ in range(groups):
+                    writer.write_table(pyarrow.ipc.open_stream(waiting).read_all().cast(schema))
     except (pyarrow.ArrowInvalid, pyarrow.ArrowTypeError, pyarrow.ArrowNotImplementedError, OverflowError) as error:
         raise DataError(f"Parquet needs one type for each column, and JSON Lines doesn't: {one_line(error)}") from error
 

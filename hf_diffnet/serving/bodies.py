@@ -11,8 +11,8 @@ from fastapi import HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..data.examples import Example
-from ..data.formats.json_rows import json_records
-from ..data.options import ReadOptions
+from ..data.formats import json_records
+from ..data.options import NoAnswers, ReadOptions
 from ..data.parsing import IN_MEMORY
 from ..data.problems import RowError
 from ..data.sources import stream_rows
@@ -75,9 +75,9 @@ def _only_object(text: str) -> Mapping[str, Any]:
     return objects[0]
 
 
-def _rows(objects: Sequence[Any], lone_endings: bool) -> list[Example]:
+def _rows(objects: Sequence[Any], options: ReadOptions | None, lone_endings: bool) -> list[Example]:
     try:
-        rows = list(stream_rows(objects, None, "scoring", lone_endings=lone_endings))
+        rows = list(stream_rows(objects, options, "scoring", lone_endings=lone_endings))
     except DataError as error:
         message = str(error).replace(IN_MEMORY, SOURCE, 1)
         if _READING_FLAG.search(message):
@@ -91,11 +91,11 @@ def _rows(objects: Sequence[Any], lone_endings: bool) -> list[Example]:
 
 
 def rows_to_predict(text: str, has_fit: bool) -> list[Example]:
-    return _rows(_objects(text), lone_endings=has_fit)
+    return _rows(_objects(text), NoAnswers(), lone_endings=has_fit)
 
 
 def row_to_explain(text: str) -> Example:
-    (row,) = _rows([_only_object(text)], lone_endings=False)
+    (row,) = _rows([_only_object(text)], None, lone_endings=False)
     removals = len(split_sentences(row["story"])) + sum(len(word_spans(ending)) for ending in row["endings"])
     what = "endings to score: an explanation scores each again for every sentence and word that it removes"
     _within(ENDINGS, removals * len(row["endings"]), what)

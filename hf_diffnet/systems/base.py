@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data import limits
 from ..data.examples import Example
+from ..data.options import NoAnswers
 from ..data.problems import quote
 from ..data.sources import Data, one_or_more, stream_rows
 from ..errors import DataError, DiffNetError
@@ -147,13 +148,14 @@ class System:
         while chunk := list(islice(rows, None if self.stored else CHUNK_ROWS)):
             yield from zip(chunk, self.judge(chunk), strict=True)
 
-    def _read(self, rows: Rows) -> Iterator[Example]:
-        return stream_rows(one_or_more(rows), None, "scoring", lone_endings=bool(self.fit_line))
+    def _read(self, rows: Rows, answers: bool = False) -> Iterator[Example]:
+        options = None if answers else NoAnswers()
+        return stream_rows(one_or_more(rows), options, "scoring", lone_endings=bool(self.fit_line))
 
     def stream(self, examples: Rows) -> Iterator[tuple[Example, list[float]]]:
         """Each example with its probabilities, in order. It warns at the first row that is cut."""
         warned = False
-        for example, found in self.judged(self._read(examples)):
+        for example, found in self.judged(self._read(examples, answers=True)):
             if any(found.cut) and not warned:
                 warned = True
                 warnings.warn(f"The row with id {example['id']!r} was too long, and was cut.", stacklevel=2)

@@ -50,6 +50,8 @@ FAULTS = {
     "field.csv": (HEAD + "s" * 100_001 + ",a,b,0\n", "row 3, column 'story': 100,001 characters.*100,000"),
     "endings.jsonl": (json.dumps({"story": "s", "endings": ["a"] * 1001}), "limit of 1,000 endings"),
     "deep.jsonl": (LINE[:-2] + ', "x": ' + "[" * 32 + "]" * 32 + "}", "line 1: .*32 levels"),
+    "no-comma.json": ("[" + LINE + LINE + "]", "Expected ',' or ']' after a row on line 2"),
+    "second.json": ("[\n" + LINE + ',{"story": "s", "endings": ["a"]}]', r"row 2 \(line 3\), column 'endings'"),
     "deeper.json": ("[" * 100_000, "32 levels"),
 }
 
@@ -94,12 +96,21 @@ def test_loading_stops_at_the_limit_on_memory(monkeypatch):
         load_examples("sample:train")
 
 
+def test_json_past_its_limit_is_refused_and_json_lines_has_none(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "JSON_BYTES", 50)
+    (tmp_path / "rows.json").write_text(f"[{LINE}]")
+    (tmp_path / "rows.jsonl").write_text(LINE)
+    with pytest.raises(DataError, match="limit of 50 bytes.*JSON Lines"):
+        load_examples(tmp_path / "rows.json")
+    assert len(load_examples(tmp_path / "rows.jsonl")) == 1
+
+
 def gzip_bomb(path):
     path.write_bytes(gzip.compress(HEAD.encode()) + gzip.compress(b"a" * 10_000_000) * 300)
 
 
 def long_row(path):
-    path.write_bytes(gzip.compress(b'[{"story": [' + b"[]," * 4_000_000))
+    path.write_bytes(gzip.compress(LINE.encode() + b'{"story": [' + b"[]," * 4_000_000))
 
 
 def empty_lines(path):

@@ -1,9 +1,11 @@
 """Ordinary files give the same examples as a clean one."""
 
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
 import os
 import subprocess
 import sys
@@ -131,10 +133,21 @@ def test_the_shapes_of_json_agree(tmp_path, text, name):
     assert read(tmp_path, text, name) == EXPECTED
 
 
-def test_json_rows_that_straddle_the_reading_window_are_whole(tmp_path, monkeypatch):
-    for size in (1, 7, 50):
-        monkeypatch.setattr("hf_diffnet.data.formats.json_rows.CHUNK", size)
-        assert read(tmp_path, json.dumps(EXPECTED * 3, indent=1), "stories.json") == EXPECTED * 3
+@pytest.mark.parametrize(("pack", "suffix"), [(gzip.compress, "gz"), (bz2.compress, "bz2"), (lzma.compress, "xz")])
+def test_a_packed_file_is_read_under_any_name_unless_it_is_damaged(tmp_path, pack, suffix):
+    packed = pack(table().encode())
+    assert read(tmp_path, packed, f"stories[1].csv.{suffix}") == read(tmp_path, packed) == EXPECTED
+    for damaged in (packed[:-9], packed[:20] + bytes(20) + packed[40:]):
+        with pytest.raises(DataError, match="damaged"):
+            read(tmp_path, damaged)
+
+
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("text", ["€9 Zoë", "L'été dernier, à Noël, Hélène a été très déçue.", "£5 ½ × © ™ ° “x” — …"])
+def test_text_that_a_detector_of_encodings_gets_wrong_is_read_rightly(tmp_path, text, encoding):
+    rows = read(tmp_path, table([["story", "ending1", "ending2"], [text, "a", "b"]]).encode(encoding))
+    assert rows[0]["story"] == [text]
 
 
 def test_lists_as_pandas_and_numpy_print_them_stay_lists(tmp_path):
@@ -146,9 +159,7 @@ def test_lists_as_pandas_and_numpy_print_them_stay_lists(tmp_path):
     "settings",
     [{}, {"row_group_size": 1}, {"use_dictionary": False, "column_encoding": {"id": "DELTA_BYTE_ARRAY"}}],
 )
-@pytest.mark.parametrize("unmeasured", [0, 10**9])
-def test_parquet_is_read_however_it_is_encoded(tmp_path, monkeypatch, settings, unmeasured):
-    monkeypatch.setattr("hf_diffnet.data.formats.parquet.MOST_BYTES_UNMEASURED", unmeasured)
+def test_parquet_is_read_however_it_is_encoded(tmp_path, settings):
     frame = pandas.DataFrame(EXPECTED).assign(source=[{"site": "a"}, None], kind=pandas.Categorical(["x", "y"]))
     pyarrow.parquet.write_table(pyarrow.Table.from_pandas(frame), tmp_path / "stories.parquet", **settings)
     assert load_examples(tmp_path / "stories.parquet") == EXPECTED

@@ -16,7 +16,7 @@ import datasets
 import pandas
 import pytest
 
-from hf_diffnet.data.hub_data import parse_hub_name
+from hf_diffnet.data.catalog import parse_hub_name
 from hf_diffnet.data.sources import load_examples
 from hf_diffnet.errors import DataError
 

@@ -13,7 +13,9 @@ def labels(values, column="label", **options):
     return [row["label"] for row in load_examples([{**STORY, column: v} for v in values], ReadOptions(**options))]
 
 
-@pytest.mark.parametrize("second", [1, 1.0, "1", "1.0", "1,0", " 1 ", "1E+00", "１", "B", "b", "(b)", "ida  froze it."])
+@pytest.mark.parametrize(
+    "second", [1, 1.0, "1", "1.0", "1,0", " 1 ", "1E+00", "１", "B", "b", "(b)", ["B"], [1], "ida  froze it."]
+)
 def test_every_spelling_of_an_answer_gives_one_index(second):
     assert labels([0, second]) == [0, 1]
 
@@ -38,7 +40,7 @@ def test_an_unknown_column_needs_a_zero_or_the_option():
     assert labels([1, 1], "answer", label_base=1) == [0, 0]
 
 
-@pytest.mark.parametrize("value", [2, -2, 0.5, True, "C", "Ida left.", [0], float("inf"), "9" * 5000])
+@pytest.mark.parametrize("value", [2, -2, 0.5, True, "C", "Ida left.", [0, 1], [[0]], float("inf"), "9" * 5000])
 def test_an_answer_that_names_no_ending_is_refused(value):
     with pytest.raises(DataError, match="row 2, column 'label'"):
         labels([0, value])

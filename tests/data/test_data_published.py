@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -58,6 +57,11 @@ LAYOUTS = {
     "RACE": ({"example_id": "x", "article": S, "question": Q, "options": [A, B], "answer": "B"}, [S, Q]),
     "RACE by article": ({"id": "x", "article": S, "questions": [Q], "options": [[A, B]], "answers": ["B"]}, [S, Q]),
     "by letter": ({"context": S, "options": {"B": B, "A": A, "C": None}, "answer": "Option B"}, [S]),
+    "MuTual": ({"id": "x", "article": S, "options": [A, B], "answers": "B"}, [S]),
+    "Cosmos QA": ({"context": S, "question": Q, "answer0": A, "answer1": B, "label": 1}, [S, Q]),
+    "AGIEval": ({"passage": S, "question": Q, "options": [f"(A){A}", f"(B){B}"], "label": "B"}, [S, Q]),
+    "AGIEval with no passage": ({"passage": None, "question": Q, "options": [A, B], "label": ["B"]}, [Q]),
+    "BIG-bench": ({"input": Q, "target_scores": {A: 0, B: 1}}, [Q]),
     "PIQA on the Hub": (PIQA | {"label": 1}, [S]),
     "Social IQa on the Hub": (SOCIAL | {"answerC": "", "label": "2"}, [S, Q]),
 }
@@ -89,7 +93,13 @@ def test_a_key_names_its_ending_whatever_the_endings_say(keys, texts, answer):
         ({"question": Q, "choices": pairs("12"), "answerKey": 0}, "isn't among the endings' keys"),
         ({"question": Q, "choices": pairs("AC"), "answerKey": "B"}, "isn't the number, letter or text"),
         ({"question": Q, "choices": pairs("AA")}, "a key of its own"),
-        ({"question": Q, "choices": {"yes": 1, "no": 0}}, "expected text"),
+        ({"question": Q, "choices": {"yes": "a", "no": "b"}}, "expected text"),
+        ({"input": Q, "target_scores": {A: 1, B: 1}}, "2 right endings"),
+        ({"input": Q, "target_scores": {A: 1, B: 0.5}}, "1 for right or 0 for wrong"),
+        ({"question": Q, "options": [A, B], "label": ["A", "B"]}, "2 answers"),
+        ({"passage": None, "question": "", "options": [A, B]}, "the story is empty"),
+        ({"sentence": "The _ hit the _.", "option1": A, "option2": B}, "2 blanks"),
+        ({"sentence": "_ fell.", "option1": A, "option2": B}, "starts with its blank"),
         ({"article": S, "questions": [Q, Q], "options": [[A, B]]}, "differ in length"),
         ({"story": S, "right": [A, B], "wrong": "x"}, "2 right endings"),
     ],
@@ -230,22 +240,95 @@ def test_an_endings_own_text_comes_before_na_and_named_letters(answer, endings, 
     assert seen([{"story": S, "endings": endings, "answer": answer}])[0][2] == label
 
 
+def test_many_answers_with_no_zero_are_refused_until_the_base_is_given():
+    def read(labels, **options):
+        rows = seen([{"story": S, "endings": list("wxyz"), "label": label} for label in labels], **options)
+        return [label for *_, label in rows]
+
+    many = [1, 2, 3] * 20
+    with pytest.raises(DataError, match="none of the 60 answers is 0.*--label-base 1.*--label-base 0"):
+        read(many)
+    assert (read(many, label_base=0), read(many, label_base=1)) == (many, [0, 1, 2] * 20)
+    assert (read([*many, 0]), read([1, 2, 3])) == ([*many, 0], [1, 2, 3])
+
+
+@pytest.mark.parametrize(("first", "second"), [("jar", "1"), ("bag", "2")])
+def test_each_ending_fills_the_blank_and_takes_the_rest_of_the_sentence(first, second):
+    row = {"qID": "w", "sentence": "It fell, as the _'s lid was wet.", "option1": "jar", "option2": "bag"}
+    endings, label = ["jar's lid was wet.", "bag's lid was wet."], int(second) - 1
+    for answer in (first, second):
+        assert load_examples([row | {"answer": answer}]) == [
+            {"id": "w", "story": ["It fell, as the"], "endings": endings, "label": label}
+        ]
+    assert seen([row | {"label": label}])[0][2] == label
+
+
+def test_a_sentence_without_a_blank_stays_whole_and_its_base_stays_open():
+    row = {"sentence": "Call my_name.", "option1": A, "option2": B}
+    assert seen([row | {"label": 1}]) == [(["Call my_name."], [A, B], 1)]
+    with pytest.raises(DataError, match="from 0 or from 1"):
+        seen([row | {"answer": 1}])
+
+
+@given(
+    st.lists(st.text("xyz1 ", min_size=1).map(str.strip).filter(bool), min_size=2, max_size=6, unique=True),
+    st.sampled_from(["({}){}", "({}) {}", "{}){}", "{}) {}"]),
+    st.data(),
+)
+def test_letters_before_the_endings_go_and_the_answer_stays(texts, style, data):
+    lettered = [style.format(letter, text) for letter, text in zip("ABCDEF", texts, strict=False)]
+    label = data.draw(st.integers(0, len(texts) - 1))
+    for answer in ("ABCDEF"[label], lettered[label], label):
+        assert seen([{"question": Q, "options": lettered, "label": answer}]) == [([Q], texts, label)]
+    assert seen([{"story": S, "endings": lettered}])[0][1] == lettered
+
+
 @pytest.mark.parametrize(
-    ("labels", "base", "warns"),
+    "options",
     [
-        ([1, 2, 3] * 20, None, True),
-        ([1, 2, 3] * 20, 0, False),
-        ([1, 2, 3] * 20 + [0], None, False),
-        ([1, 2, 3], None, False),
+        ["A. Lincoln", "B. Franklin"],
+        ["A: Hello.", "B: Hi."],
+        ["(A)", "(B)"],
+        ["(B) Red", "(A) Blue"],
+        ["(A) Red", "Blue"],
+        ["(A) only", "(B) only"],
+        ["(A) and (B)", "(B) and (C)"],
     ],
 )
-def test_many_answers_with_no_zero_get_a_warning(labels, base, warns):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        rows = seen([{"story": S, "endings": list("wxyz"), "label": label} for label in labels], label_base=base)
-    assert [label for *_, label in rows] == labels
-    assert [("none of the 60" in str(w.message), "--label-base 1" in str(w.message)) for w in caught] == [
-        (True, True)
-    ] * warns
+def test_a_letter_that_may_be_part_of_the_ending_stays(options):
+    assert seen([{"question": Q, "options": options}])[0][1] == options
+
+
+@given(st.lists(st.sampled_from(["A", "B", "1", "2", "Yes.", "No."]), min_size=2, unique=True), st.data())
+def test_the_ending_that_is_marked_is_the_answer_whatever_the_endings_say(texts, data):
+    right = data.draw(st.sampled_from(texts))
+    row = {"input": Q, "target": "free text", "target_scores": {text: int(text == right) for text in texts}}
+    assert seen([row]) == [([Q], texts, texts.index(right))]
+
+
+def test_marked_endings_are_read_from_a_task_file_from_parquet_and_from_a_named_column(write, tmp_path):
+    rows = [{"input": Q, "target_scores": {A: 0, B: 1}}, {"input": S, "target_scores": {"x": 1, "y": 0}}]
+    pandas.DataFrame(rows).to_parquet(tmp_path / "rows.parquet")
+    for path in (write("task.json", {"name": "eggs", "keywords": ["a"], "examples": rows}), tmp_path / "rows.parquet"):
+        assert seen(path) == [([Q], [A, B], 1), ([S], ["x", "y"], 0)]
+    for cell in ({A: 0, B: 1}, {"choices": [A, B], "labels": [0, 1]}):
+        assert seen([{"question": Q, "mc1_targets": cell}], ending_column="mc1_targets") == [([Q], [A, B], 1)]
+
+
+@pytest.mark.filterwarnings("ignore:The story is read from")
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (["Question,Best Answer,Correct Answers,Incorrect Answers", f"{Q},a,a; b,c; d"], "endings joined by ';'"),
+        (["question,correct_answer,incorrect_answers", f"{Q},a,c|d"], "endings joined by '|'"),
+        (["question,options", f"{Q},a; b"], "endings joined by ';'"),
+        ([[[[S], [{"question": Q, "choice": [A, B]}], "1"]]], "the row is a list"),
+        ([{"question": Q, "mc1_targets": {A: 0, B: 1}}], "no column holds the endings"),
+    ],
+)
+def test_a_layout_that_is_not_read_gets_its_true_cause_and_the_way_to_convert_it(write, cli, lines, cause):
+    status, _, error = cli("data", "show", write("rows", *lines))
+    assert status == 2 and cause in error and "'Other layouts' in docs/data.md" in error
 
 
 @given(st.lists(st.text(st.characters(categories=["L", "P"]), min_size=1), min_size=1, max_size=4))

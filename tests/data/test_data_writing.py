@@ -3,12 +3,14 @@
 import csv
 import gzip
 import io
+import os
 import tempfile
 import warnings
 import zipfile
 from pathlib import Path
 
 import openpyxl
+import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -135,6 +137,34 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, suffix):
 def test_no_rows_can_be_written(suffix):
     with pytest.raises(DataError, match="no rows|is empty"):
         read_bytes(written([], suffix), suffix)
+
+
+def test_parquet_takes_a_column_whose_type_shows_only_after_the_first_row_group(tmp_path):
+    early = {"conflicts": [None, None], "fit": None, "score": 1}
+    conflict = {"text": "Jo ran.", "earlier": "Jo had died.", "probability": 0.75}
+    rows = [*[early] * 10_000, {"conflicts": [None, conflict], "fit": [0.5], "score": 0.5}, *[early] * 10_000]
+    write_rows(tmp_path / "out.parquet", iter(rows))
+    assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == rows
+
+
+def test_parquet_refuses_a_column_of_two_types(tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_diffnet.data.writing.ROW_GROUP", 1)
+    with pytest.raises(DataError, match="one type for each column"):
+        write_rows(tmp_path / "out.parquet", [{"a": 1}, {"a": "x"}])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="modes are POSIX's")
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o444, 0o666])
+def test_a_replaced_file_keeps_its_mode_and_is_private_while_it_is_written(tmp_path, suffix, mode):
+    def rows():
+        yield ROW
+        assert [file.stat().st_mode & 0o777 for file in tmp_path.glob(".partial-*")] == [0o600]
+
+    (path := tmp_path / f"rows{suffix}").write_text("old")
+    path.chmod(mode)
+    write_rows(path, rows())
+    assert path.stat().st_mode & 0o777 == mode and load_examples(path) == [ROW]
 
 
 def test_an_unknown_output_format_is_refused():

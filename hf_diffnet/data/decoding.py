@@ -1,11 +1,11 @@
-"""A file's bytes, unpacked and seekable, and its text in whichever encoding it has."""
+"""From a path or a pipe to its unpacked bytes, its text and its lines."""
 
 import codecs
-import gzip
 import io
+import json
+import lzma
 import os
 import re
-import stat
 import sys
 import tempfile
 import warnings
@@ -15,28 +15,37 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from pathlib import Path
 from typing import IO, Any
 
-from ...errors import DataError
-from .. import limits
-from ..problems import one_line
+from ..errors import DataError
+from ..files import StrPath
+from . import limits
+from .problems import one_line
 
 CHUNK = 1 << 20
 STDIN = Path("standard input")  # known by its identity, so that no file's name can be taken for it
-BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_PACKINGS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\xfd7zXZ": "xz"}
+# Nearly any bytes decode as Windows-1252. UTF-8's usual sequences, or a whole word above ASCII, show that they aren't.
+_NOT_WESTERN = re.compile(rb"[\xc2\xc3][\xa0-\xbf]|\xe2\x80[\x80-\xbf]|\xf0\x9f|[\x80-\x9f\xa1-\xff]{5}")
+
+
+def as_path(name: StrPath) -> Path:
+    """The path that a user means, where `-` is `STDIN`."""
+    return STDIN if name == "-" else Path(os.path.expanduser(name))
 
 
 def is_pipe(path: Path) -> bool:
-    return path is STDIN or (os.path.exists(path) and stat.S_ISFIFO(path.stat().st_mode))
+    """Whether the path can be read only once."""
+    return path is STDIN or (os.path.exists(path) and path.is_fifo())
 
 
-def head(file: IO[bytes], size: int = 4096) -> bytes:
+def unpacked_name(name: str) -> str:
+    """A file's name without `.gz`, `.bz2` or `.xz`."""
+    return re.sub(r"(?i)\.(gz|bz2|xz)$", "", name)
+
+
+def head(file: IO[bytes]) -> bytes:
+    """The file's first bytes. It is left at its start."""
     file.seek(0)
-    start = file.read(size)
+    start = file.read(4096)
     file.seek(0)
     return start
 
@@ -51,6 +60,7 @@ def _copy(source: Any, target: IO[bytes], most: int, complaint: str) -> IO[bytes
 
 
 def open_raw(path: Path) -> AbstractContextManager[IO[bytes]]:
+    """Open a file or a pipe as it is, or say why that can't be done."""
     if path is STDIN:
         if sys.stdin is None:
             raise DataError("Standard input is closed.")
@@ -69,7 +79,7 @@ def open_raw(path: Path) -> AbstractContextManager[IO[bytes]]:
 
 @contextmanager
 def unpacked(file: IO[bytes], path: Path, taken: bytes = b"") -> Iterator[IO[bytes]]:
-    """Pipes and gzip go through a temporary file, because every format is read more than once.
+    """The content as a seekable file, which is a temporary one for a pipe or a packed file.
 
     `taken` is what has been read from a pipe already.
     """
@@ -79,14 +89,18 @@ def unpacked(file: IO[bytes], path: Path, taken: bytes = b"") -> Iterator[IO[byt
             copy = stack.enter_context(tempfile.TemporaryFile())
             copy.write(taken)
             file = _copy(file, copy, limits.UNPACKED_BYTES, complaint)
-        if head(file, 2) == b"\x1f\x8b":
+        if packing := next((name for mark, name in _PACKINGS.items() if head(file).startswith(mark)), None):
+            from fsspec.compression import compr  # `fsspec.open` would take a name like rows[1].csv for a pattern
+
             most = limits.most_unpacked(os.fstat(file.fileno()).st_size)
             complaint = f"{path} unpacks to more than its limit of {most:,} bytes. If you trust it, unpack it first."
+            copy = stack.enter_context(tempfile.TemporaryFile())
             try:
-                copy = stack.enter_context(tempfile.TemporaryFile())
-                file = _copy(gzip.GzipFile(fileobj=file, mode="rb"), copy, most, complaint)
-            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-                raise DataError(f"{path} is a damaged gzip file: {one_line(error)}") from None
+                file = _copy(compr[packing](file, mode="rb"), copy, most, complaint)
+            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+                if getattr(error, "errno", None):  # the disk's fault, and not the file's
+                    raise
+                raise DataError(f"{path} is a damaged {packing} file: {one_line(error)}") from None
         yield file
 
 
@@ -102,39 +116,26 @@ def _first_bad_line(file: IO[bytes], encoding: str) -> int | None:
     return None
 
 
-def _could_be_western(file: IO[bytes]) -> bool:
-    """Any bytes nearly decode as Windows-1252. UTF-8 sequences, or whole words above ASCII, show that they aren't."""
-    file.seek(0)
-    foreign = re.compile(rb"[\xc2\xc3][\xa0-\xbf]|\xe2\x80[\x80-\xbf]|\xf0\x9f|[\x80-\x9f\xa1-\xff]{5}")
-    return not any(foreign.search(chunk) for chunk in iter(lambda: file.read(CHUNK), b""))
-
-
-def _encoding(file: IO[bytes], source: str) -> str:
-    start = head(file)
-    declared = next((name for mark, name in BYTE_ORDER_MARKS if start.startswith(mark)), None)
-    if declared is None and len(start) > 3 and 0 in start[:2] and 0 in start[2:4] and start.count(0) < 0.6 * len(start):
-        declared = "utf-16-be" if start[0] == 0 else "utf-16-le"
-    if declared is None and b"\0" in start[:32]:
-        raise DataError(f"{source} isn't text, Parquet or an Excel workbook.")
-    encoding = declared or "utf-8"
-    line = _first_bad_line(file, encoding)
-    if line is None:
-        return encoding
-    if declared is None and _could_be_western(file) and _first_bad_line(file, "cp1252") is None:
-        warnings.warn(f"{source} isn't UTF-8 (see line {line}), so it was read as Windows-1252.", stacklevel=1)
-        return "cp1252"
-    expected = encoding.removesuffix("-sig").upper() if declared else "UTF-8, and the file isn't Windows-1252 either"
-    raise DataError(f"{source}, line {line}: the text isn't {expected}. Save it again as UTF-8.")
-
-
 def open_text(file: IO[bytes], source: str) -> IO[str]:
-    """The file as text in which every line ends in a line feed."""
-    encoding = _encoding(file, source)
+    """The file as text in which every line ends in a line feed. It must be Unicode or Windows-1252."""
+    # A statistical detector won't do: it takes short UTF-8 for Windows-1252, and French for a Central European page.
+    encoding = json.detect_encoding(head(file))
+    if "\0" in head(file).decode(encoding, "ignore")[:32]:
+        raise DataError(f"{source} isn't text, Parquet or an Excel workbook.")
+    if line := _first_bad_line(file, encoding):
+        file.seek(0)
+        is_foreign = any(map(_NOT_WESTERN.search, iter(lambda: file.read(CHUNK), b"")))
+        if encoding != "utf-8" or is_foreign or _first_bad_line(file, "cp1252"):
+            expected = encoding.removesuffix("-sig").upper()
+            raise DataError(f"{source}, line {line}: the text isn't {expected}. Save it again as UTF-8.")
+        warnings.warn(f"{source} isn't UTF-8 (see line {line}), so it was read as Windows-1252.", stacklevel=1)
+        encoding = "cp1252"
     file.seek(0)
     return io.TextIOWrapper(file, encoding=encoding, newline=None)
 
 
 def too_long(source: str, place: str) -> DataError:
+    """The error for a row that is past the limit."""
     return DataError(
         f"{source}, {place}: the row is longer than the limit of {limits.ROW_CHARACTERS:,} characters "
         f"({limits.FIELD_CHARACTERS:,} a field)."
@@ -148,6 +149,7 @@ def lines(text: IO[str], source: str) -> Iterator[str]:
 
 
 def within_limits(all_lines: Iterable[str], source: str) -> Iterator[str]:
+    """The same lines, until one is too long or too many are empty."""
     last_filled = 0
     for number, line in enumerate(all_lines, 1):
         if len(line) > limits.ROW_CHARACTERS:
