@@ -24,6 +24,7 @@ _LETTERED = re.compile(r"\(?([A-Z])\)\s*(.+)", re.DOTALL)
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,9})(?:[.,]0*)?(?:[eE][+-]?0+)?")
 _LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
 _NAMED_LETTER = re.compile(rf"(?:option|choice|answer|ending)[\s_:]*{_LETTER.pattern}", re.IGNORECASE)
+_GAPS = ("NA", "N/A", "n/a", "NaN", "nan")  # as R, people and NumPy write a missing value
 # How unlikely it must be that answers which count from 0 have no 0 among them, for the reader to ask.
 _SUSPECT = 0.001
 
@@ -257,7 +258,7 @@ class AnswerReader:
         if text in keys[: len(endings)]:
             return keys.index(text)
         meanings = set(_with_text(text, endings))
-        if text == "NA" and not meanings:  # how R writes a gap
+        if text in _GAPS and not meanings:
             return UNKNOWN
         letter = _LETTER.fullmatch(text) or (not meanings and _NAMED_LETTER.fullmatch(text))
         letters = (keys if any(map(str.isalpha, keys)) else LETTERS)[: len(endings)]

@@ -22,7 +22,7 @@ from .cells import (
 )
 from .examples import LETTERS, UNKNOWN, Example
 from .harness_logs import as_row, is_log
-from .layouts import FROM_LABEL_FILES, INDEX_NAMES, Layout, find_layout, other_columns, plain
+from .layouts import FROM_LABEL_FILES, INDEX_NAMES, PASSAGE_NAMES, Layout, find_layout, other_columns, plain
 from .options import NoAnswers, ReadOptions
 from .problems import CONVERT, Problems, Record, RowError, quote, quote_all
 
@@ -130,6 +130,8 @@ def _story(values: Mapping[str, Any], layout: Layout) -> list[str]:
     story = to_texts(values, layout.story, "sentence", layout.fewest_sentences, limits.SENTENCES)
     if layout.question and (question := to_text(values[layout.question], layout.question)):
         story.append(COPA_QUESTIONS.get(question.lower(), question))
+    elif layout.question and not story and plain(layout.story[0]) in PASSAGE_NAMES:
+        raise RowError("the story is empty, and so is the question.", layout.story[0])
     return story
 
 
@@ -211,8 +213,6 @@ def parse_records(
                 layout, columns = _layout(names, options, need), names
                 others = other_columns(names, layout) if keep_columns else {}
             example = _example((place, values), position, layout, options, answers, lone_endings)
-            if not example["story"] and need != "scoring":
-                raise RowError("the story is empty.", layout.story[0])
         except RowError as error:
             if columns is None and not isinstance(values, RowError):
                 if tuple(values) == refused:

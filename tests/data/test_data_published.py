@@ -230,6 +230,9 @@ def test_other_xml_is_refused(write, text, message):
     ("answer", "endings", "label"),
     [
         ("NA", [A, B], -1),
+        ("NaN", [A, B], -1),
+        ("n/a", [A, B], -1),
+        ("N/A", [A, "n/a"], 1),
         ("NA", [A, "NA"], 1),
         ("option_b", [A, B], 1),
         ("Choice (A)", [A, B], 0),
