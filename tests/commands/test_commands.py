@@ -140,7 +140,7 @@ def test_an_output_never_replaces_its_input_or_the_model(tiny, cli, tmp_path):
 )
 def test_a_mistake_gets_one_message_and_status_two(cli, tmp_path, monkeypatch, words, message):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "bad.jsonl").write_text('{"story": "A.", "endings": ["b", "c"], "label": 7}\n')
+    (tmp_path / "bad.jsonl").write_text('{"story": "A.", "endings": ["b", "c"], "label": 7}\n{"story": "B."}\n')
     status, output, error = cli(*words.split())
     assert (status, output) == (2, "") and message in error and error.count("Error:") == 1
     assert not (tmp_path / "out").exists()
