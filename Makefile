@@ -64,8 +64,7 @@ check-speed: install
 	test -x .venv-peer/bin/pip || $(PYTHON) -m venv .venv-peer
 	.venv-peer/bin/pip install torch==2.13.0 "sentence-transformers[onnx,openvino]==5.7.0" $(PEER_PINS)
 	$(BIN)/python scripts/benchmarks/scoring.py .venv-peer/bin/python $(FAST) --stories 96 --output results/speed/score-fast.json
-	$(BIN)/hf-diffnet train --recipe ranker --set layout=story-first --train sample:train --max-steps 1 --output-dir out/story-first --overwrite
-	$(BIN)/python scripts/benchmarks/scoring.py .venv-peer/bin/python builtin:ranker --other-layout out/story-first --stories 1 --candidates 64 --output results/speed/score-ranker.json
+	$(BIN)/python scripts/benchmarks/scoring.py .venv-peer/bin/python builtin:ranker --chapter --candidates 16 --output results/speed/score-ranker.json
 
 # Installs a wheel, a source archive and a git URL of the last commit, each into a fresh environment, and uses them.
 check-install: install

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 from pathlib import Path
 
@@ -64,21 +65,48 @@ def test_an_endless_stream_is_answered_and_its_first_bad_row_is_raised(monkeypat
         next(answers)
 
 
-def test_the_count_of_cut_rows_is_returned_and_adds_up_in_the_attribute(tiny):
-    system = load_model([tiny.trained(), tiny.trained()])
+def test_every_call_says_which_row_was_cut(tiny):
+    system, long = load_model([tiny.trained(), tiny.trained()]), {**TEST[0], "story": TEST[0]["story"] * 30}
+    assert [found["cut"] for found in system.predict([long, TEST[1]])] == [True, False]
+    assert [system.rank(row["story"], row["endings"])[0]["cut"] for row in (long, TEST[1])] == [True, False]
     with pytest.warns(UserWarning, match="1 of 2 rows"):
-        cuts = [system.score([{**TEST[0], "story": TEST[0]["story"] * 30}, TEST[1]]).cut for _ in range(2)]
-    assert (cuts, system.rows_cut) == ([1, 1], 2)
+        system.score([long, TEST[1]])
+    with pytest.warns(UserWarning, match="was too long"):
+        next(system.stream([long]))
+    with pytest.warns(UserWarning, match="1 of 2 rows"):
+        assert evaluate_model(system, [long, TEST[1]])["rows_cut"] == 1
 
 
-def test_a_system_that_counts_its_cuts_in_the_attribute_is_reported():
-    class Cutting(Longest):
-        def logits(self, examples):
-            self.rows_cut += 3
-            return super().logits(examples)
+def test_rank_gives_the_text_as_it_came_with_a_blank_one_last_whatever_the_story_starts_with():
+    ranked = Longest().rank('["Go," he said.', (text for text in [" a\n", " ", "**bb** "]))
+    assert [(found["index"], found["ending"]) for found in ranked] == [(2, "**bb** "), (0, " a\n"), (1, " ")]
 
-    with pytest.warns(UserWarning, match="3 of 40 rows"):
-        assert evaluate_model(Cutting(), TEST)["rows_cut"] == 3
+
+@pytest.mark.parametrize(
+    ("candidates", "message"), [("ab", "a list of texts"), (["a", None], "Candidate 2"), ([], "no endings")]
+)
+def test_rank_refuses_what_are_no_candidates(candidates, message):
+    with pytest.raises(DataError, match=message):
+        Longest().rank("He ran.", candidates)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["transformer", "ranker", "bilstm", "lm", "onnx", "causal", "nli"])
+def test_one_model_gives_the_same_answers_from_many_threads(tiny, kind):
+    import torch
+
+    stock = {"causal": ("gpt2",), "nli": ("albert", True)}
+    system = load_model(tiny.encoder(*stock[kind]) if kind in stock else tiny.trained(kind))
+    parts, threads = [TEST[at : at + 12] for at in range(16)], torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            together = list(pool.map(system.score, parts))
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(torch.get_num_threads).result() == 2
+    finally:
+        torch.set_num_threads(threads)
+    torch.testing.assert_close(together, list(map(system.score, parts)), atol=1e-4, rtol=0)
 
 
 @pytest.mark.slow

@@ -2,10 +2,10 @@
 
 import argparse
 import json
+import tempfile
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from functools import partial
 from typing import Any
 
 from tqdm import tqdm
@@ -58,17 +58,24 @@ def _checked(rows: Iterable[Example], arguments: argparse.Namespace) -> Iterator
         yield row
 
 
-def _predictions(arguments: argparse.Namespace) -> Iterable[Prediction]:
-    """A first pass finds every mistake in the rows, and before a model is loaded if that can be."""
-    examples = partial(given_examples, arguments, answers=False)
-    sizes = Counter(len(row["endings"]) for row in _checked(examples(lone_endings=True), arguments))
-    system = load(arguments.models, arguments)
-    if sizes[1] and not system.fit_line:
-        deque(examples(), maxlen=0)  # raises, with the places of the rows that have one ending
-    system.check(examples(lone_endings=True))
-    rows = system.judged(examples(lone_endings=True))
-    predictions = (found.to_dict(row, arguments.min_fit) for row, found in rows)
-    return tqdm(predictions, total=sizes.total(), desc="Scoring", unit="story", leave=False, delay=2)
+def _predictions(arguments: argparse.Namespace) -> Iterator[Prediction]:
+    """The checked rows wait on disk, so that every mistake is found before a model is loaded, in flat memory."""
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as waiting:
+
+        def rows() -> Iterator[Example]:
+            waiting.seek(0)
+            return map(json.loads, waiting)
+
+        sizes: Counter[int] = Counter()
+        for row in _checked(given_examples(arguments, lone_endings=True, answers=False), arguments):
+            print(json.dumps(row), file=waiting)
+            sizes[len(row["endings"])] += 1
+        system = load(arguments.models, arguments)
+        if sizes[1] and not system.fit_line:  # this raises, with the places of the rows that have one ending
+            deque(given_examples(arguments, answers=False), maxlen=0)
+        system.check(rows())
+        for row, found in tqdm(system.judged(rows()), "Scoring", sizes.total(), leave=False, unit="story", delay=2):
+            yield found.to_dict(row, arguments.min_fit)
 
 
 def _arriving_predictions(arguments: argparse.Namespace) -> Iterator[Prediction]:

@@ -80,4 +80,6 @@ def run(arguments: argparse.Namespace) -> None:
     for split in ("validation", "test"):
         if scores[split]:
             print(f"{split.capitalize()}: {describe_accuracy(scores[split])}")
+    if found := scores.get("held_out", {}).get("passages_beats_later"):
+        print(f"Held-out text: the next words beat a later passage in {found['share']:.1%} of {found['n']:,} places.")
     print(f"The model is in {arguments.output_dir}")

@@ -74,6 +74,7 @@ FORMS = {
     "WinoGrande": Form(("sentence", "option1", "option2"), has_blank=True, id="qid"),
     "BIG-bench": Form(("input", "targetscores"), story="input"),
     "MMLU": Form(("question", "subject", "choices", "answer"), label_base=0),
+    "TRL": Form(("prompt", "chosen", "rejected"), right="chosen", endings=("rejected",)),
     "a column a letter": Form(("a", "b"), endings=("",), lettered=True),
     "right and wrong": Form((_RIGHT, _A_WRONG), right=_RIGHT, endings=_WRONG),
     "rights and wrongs": Form((_RIGHTS, _A_WRONG), right=_RIGHTS, endings=_WRONG),

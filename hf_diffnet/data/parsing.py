@@ -53,6 +53,15 @@ def _questions(place: str, values: Mapping[str, Any]) -> Iterator[Record]:
         )
 
 
+def _is_chat(cell: Any) -> bool:
+    return isinstance(cell, list) and any(isinstance(message, Mapping) for message in cell)
+
+
+def _contents(cell: Any) -> list[Any]:
+    items = cell if isinstance(cell, list) else [cell]
+    return [item.get("content", item) if isinstance(item, Mapping) else item for item in items]
+
+
 def flattened(records: Iterable[Record]) -> Iterator[Record]:
     """Rows that are published inside other rows, or with their columns inside one, made flat."""
     for record in records:
@@ -68,6 +77,9 @@ def flattened(records: Iterable[Record]) -> Iterator[Record]:
             yield Record(place, {**values, "question": question["stem"], "choices": question["choices"]})  # as in ARC
         elif isinstance(values.get("questions"), list) and {"article", "options"} <= values.keys():
             yield from _questions(place, values)
+        elif {"prompt", "chosen", "rejected"} <= values.keys() and _is_chat(values["chosen"]):  # as TRL has it
+            texts = {name: _contents(values[name])[-1:] for name in ("chosen", "rejected")}
+            yield Record(place, {**values, **texts, "prompt": _contents(values["prompt"])})
         else:
             yield record
 

@@ -6,7 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+import torch
 from transformers import Pipeline
+
+from .readings_diffnet import conflicts
 
 # Equal endings can differ in the last bits of a float32. The library's `statistics.winners` allows the same.
 TIE_TOLERANCE = 1e-5
@@ -16,7 +19,8 @@ class StoryClozePipeline(Pipeline):
     """Takes `{"story": ..., "endings": [...]}`, and gives `{"label": 0, "ending": ..., "scores": [...]}`.
 
     A list or a `Dataset` of them gives a list, and a generator gives a generator. A tie adds `"tie": True`,
-    and a model that has a fit adds `"fit": [...]`.
+    and a model that has a fit adds `"fit": [...]`. The prose layout adds `"conflicts": [...]`, and a row that was too
+    long for the model `"cut": True`.
     """
 
     _load_processor = False  # the model brings it
@@ -51,22 +55,25 @@ class StoryClozePipeline(Pipeline):
         for item in items:
             if not isinstance(item, Mapping) or not {"story", "endings"} <= item.keys():
                 raise ValueError(f"Each input must be a dict with 'story' and 'endings', and one is {item!r:.80}.")
-        endings = [item["endings"] for item in items]
-        return {**self.processor([item["story"] for item in items], endings, return_tensors="pt"), "endings": endings}
+        rows, cut = self.processor.encode([item["story"] for item in items], [item["endings"] for item in items])
+        return {**self.processor.pad(rows), "rows": list(zip(items, cut, strict=True))}
 
     def _forward(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        endings = inputs.pop("endings")
-        return {"logits": self.model(**inputs).logits, "endings": endings}
+        return {"rows": inputs.pop("rows"), **self.model(**inputs)}
 
     def postprocess(self, outputs: dict[str, Any]) -> list[dict[str, Any]]:
         answers = []
-        for logits, endings in zip(outputs["logits"], outputs["endings"], strict=True):
+        for at, (item, cut) in enumerate(outputs["rows"]):
+            logits, endings = outputs["logits"][at], item["endings"]
             scores = logits[: len(endings)].double().softmax(-1).tolist()
             best = [i for i, score in enumerate(scores) if math.isclose(score, max(scores), rel_tol=TIE_TOLERANCE)]
             answer = {"label": best[0], "ending": endings[best[0]], "scores": scores}
             if line := self.model.config.fit_from_logits():
                 answer["fit"] = (line[0] * logits[: len(endings)].double() + line[1]).sigmoid().tolist()
-            answers.append(answer | {"tie": True} if len(best) > 1 else answer)
+            if "conflict_logits" in outputs:
+                found = torch.column_stack([outputs["conflict_logits"][at], outputs["conflict_sentences"][at]])
+                answer["conflicts"] = conflicts(item["story"], endings, found.tolist())
+            answers.append(answer | {name: True for name, is_so in (("tie", len(best) > 1), ("cut", cut)) if is_so})
         return answers
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], **kwargs: Any) -> None:

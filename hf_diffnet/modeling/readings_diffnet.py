@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -24,6 +24,15 @@ PIECE, RECALL = 128, 176
 PART = 64
 # The values of `segment_ids`. Special tokens have 0.
 STORY, CANDIDATE = 1, 2
+MIN_CONFLICT = 0.5
+
+
+class Conflict(TypedDict):
+    """A candidate's sentence, the earlier sentence that it contradicts, and how likely that is."""
+
+    text: str
+    earlier: str
+    probability: float
 
 
 class Part(NamedTuple):
@@ -34,6 +43,19 @@ class Part(NamedTuple):
 
 def candidate_sentences(candidate: str) -> list[str]:
     return prose_sentences(unwrapped(candidate))
+
+
+def conflicts(story: str | Sequence[str], candidates: Sequence[str], outputs: Any) -> list[Conflict | None]:
+    """Those that are more likely than not. `outputs` has each candidate's log-odds, and its two sentences' numbers."""
+    sentences, found = prose_sentences(story), list[Conflict | None]()
+    for candidate, (log_odds, own, earlier) in zip(candidates, outputs, strict=False):
+        probability = float(np.exp(-np.logaddexp(0, -log_odds)))
+        texts = candidate_sentences(candidate)[int(own) - 1 :]
+        likely = probability >= MIN_CONFLICT and earlier and texts
+        found.append(
+            Conflict(text=texts[0], earlier=sentences[int(earlier) - 1], probability=probability) if likely else None
+        )
+    return found
 
 
 def _size(parts: Sequence[Part]) -> int:

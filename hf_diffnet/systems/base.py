@@ -15,6 +15,7 @@ from ..data.options import NoAnswers
 from ..data.problems import quote
 from ..data.sources import Data, one_or_more, stream_rows
 from ..errors import DataError, DiffNetError
+from ..modeling.readings_diffnet import Conflict
 from ..modeling.rows_diffnet import cut_message
 from ..statistics import softmax, winners
 from .batches import Cache, uncached
@@ -22,17 +23,8 @@ from .batches import Cache, uncached
 # Rows scored at a time: enough to group them by length, few enough that memory stays flat.
 CHUNK_ROWS = 512
 MIN_FIT = 0.5
-MIN_CONFLICT = 0.5
 
 Rows = Data | Mapping[str, Any]
-
-
-class Conflict(TypedDict):
-    """A candidate's sentence, the earlier sentence that it contradicts, and how likely that is."""
-
-    text: str
-    earlier: str
-    probability: float
 
 
 class Ranked(TypedDict):
@@ -53,7 +45,7 @@ class Prediction:
         logits: Numbers whose softmax is the `scores`.
         cut: Whether the ending, or its story, was too long for the model and lost a part.
         fit: The probability that the ending is a sensible continuation, or None if the system can't say.
-        conflicts: The likeliest conflict with the story, however unlikely, or None if the system found none.
+        conflicts: The ending's conflict with the story, or None if the system found none.
     """
 
     logits: np.ndarray
@@ -66,10 +58,6 @@ class Prediction:
         """The probability that each ending is the right one."""
         return softmax(self.logits).tolist()
 
-    def likely_conflicts(self) -> list[Conflict | None]:
-        """The conflicts that are more likely than not."""
-        return [found if found and found["probability"] >= MIN_CONFLICT else None for found in self.conflicts]
-
     def to_dict(self, example: Example, min_fit: float = MIN_FIT) -> dict[str, Any]:
         """The row as `System.predict` gives it."""
         best = winners(self.scores)
@@ -81,7 +69,7 @@ class Prediction:
             "tie": len(best) > 1,
             "fit": self.fit,
             "none_fits": self.fit and max(self.fit) < min_fit,
-            "conflicts": self.likely_conflicts(),
+            "conflicts": self.conflicts,
             "cut": any(self.cut),
         }
 
@@ -198,10 +186,13 @@ class System:
         """`found` is the prediction for the candidates that aren't blank, or None if they needed none."""
         filled = [at for at, text in enumerate(candidates) if text.strip()]
         found = found or self.prediction([0.0] * len(filled))
-        conflicts = found.likely_conflicts()
         results = [
             Ranked(
-                index=at, ending=candidates[at], fit=found.fit and found.fit[n], cut=found.cut[n], conflict=conflicts[n]
+                index=at,
+                ending=candidates[at],
+                fit=found.fit and found.fit[n],
+                cut=found.cut[n],
+                conflict=found.conflicts[n],
             )  # type: ignore[typeddict-item]
             for n, at in sorted(enumerate(filled), key=lambda pair: -found.logits[pair[0]])
         ]

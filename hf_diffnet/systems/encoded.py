@@ -9,10 +9,9 @@ from ..data.examples import Example
 from ..data.problems import quote
 from ..errors import DataError
 from ..modeling.layouts_diffnet import ONE_SEQUENCE_LAYOUTS
-from ..modeling.readings_diffnet import candidate_sentences
+from ..modeling.readings_diffnet import conflicts
 from ..modeling.rows_diffnet import MAX_ENDING_TOKENS, Row, RowMaker
-from ..modeling.sentences_diffnet import prose_sentences
-from .base import Conflict, Prediction, System
+from .base import Prediction, System
 
 # A character is at most four tokens, so endings of this size never pass the processor's limit.
 GROUP_CHARACTERS = MAX_ENDING_TOKENS // 4
@@ -43,14 +42,6 @@ def _groups(endings: Sequence[str], room: int) -> Iterator[list[int]]:
     yield group
 
 
-def _conflict(story: Sequence[str], ending: str, log_odds: float, own: float, earlier: float) -> Conflict | None:
-    sentences = candidate_sentences(ending)
-    if not (earlier and 0 < own <= len(sentences)):
-        return None
-    probability = float(np.exp(-np.logaddexp(0, -log_odds)))
-    return {"text": sentences[int(own) - 1], "earlier": story[int(earlier) - 1], "probability": probability}
-
-
 class EncodedSystem(System, ABC):
     """A Diff-Net, whatever runs it."""
 
@@ -70,9 +61,7 @@ class EncodedSystem(System, ABC):
 
     def _judge_prose(self, examples: Sequence[Example]) -> Iterator[Prediction]:
         for example, table in zip(examples, self.run(self.encode(examples)[0]), strict=True):
-            story = prose_sentences(example["story"])
-            found = [_conflict(story, text, *row[1:]) for text, row in zip(example["endings"], table, strict=True)]
-            yield self.prediction(table[:, 0], False, found)
+            yield self.prediction(table[:, 0], False, conflicts(example["story"], example["endings"], table[:, 1:]))
 
     def judge(self, examples: Sequence[Example]) -> list[Prediction]:
         if self.row_maker.layout == "prose":

@@ -126,7 +126,7 @@ def _scenes() -> list[dict[str, Any]]:
 
 
 def scenes(held_out: bool, rng: Random) -> Iterator[Lesson]:
-    """Each good paragraph with its twins, and the first with the other faults too. Some facts are left to be recalled."""
+    """Each good paragraph with its twins, and the first with the other faults too. Some facts must be recalled."""
     kinds: dict[str, Kind] = {"good": "good", "contradiction": "conflict", "swap": "wrong"}
     for scene in (scene for at, scene in enumerate(_scenes()) if (at % HELD_OUT_SCENES == 0) == held_out):
         written = scene["candidates"]

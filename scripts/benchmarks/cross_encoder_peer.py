@@ -1,7 +1,7 @@
 """sentence-transformers' CrossEncoder on each of its back ends. `scoring.py` runs it in its own Python.
 
-It reads the encoder's name, a scratch folder, the pairs and whether to try bf16 from the first line of its input,
-and prints its sides. Each later line names a side, and is answered with the seconds of one pass over the pairs.
+It reads the encoder's name, a scratch folder, the pairs and whether to try bf16 and int8 from the first line of its
+input, and prints its sides. Each later line names a side, and is answered with the seconds of one pass.
 """
 
 import json
@@ -17,7 +17,7 @@ BATCH = 32
 LIBRARIES = ("sentence-transformers", "transformers", "torch", "onnxruntime", "openvino")
 
 
-def load_sides(encoder: str, folder: str, bf16: bool) -> dict[str, Any]:
+def load_sides(encoder: str, folder: str, bf16: bool, int8: bool) -> dict[str, Any]:
     def load(backend: str, name: str = encoder, **options: Any) -> Any:
         return CrossEncoder(name, device="cpu", backend=backend, model_kwargs=options)
 
@@ -25,8 +25,9 @@ def load_sides(encoder: str, folder: str, bf16: bool) -> dict[str, Any]:
     sides["torch fp32"].save_pretrained(folder)
     sides["ONNX fp32"] = load("onnx", folder)
     sides["ONNX fp32"].save_pretrained(folder)
-    export_dynamic_quantized_onnx_model(sides["ONNX fp32"], "avx512_vnni", folder, file_suffix="int8")
-    sides["ONNX int8"] = load("onnx", folder, file_name="onnx/model_int8.onnx")
+    if int8:
+        export_dynamic_quantized_onnx_model(sides["ONNX fp32"], "avx512_vnni", folder, file_suffix="int8")
+        sides["ONNX int8"] = load("onnx", folder, file_name="onnx/model_int8.onnx")
     sides["OpenVINO fp32"] = load("openvino", folder, ov_config={"INFERENCE_PRECISION_HINT": "f32"})
     sides["OpenVINO fp32"].save_pretrained(folder)
     if bf16:
@@ -36,9 +37,9 @@ def load_sides(encoder: str, folder: str, bf16: bool) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    encoder, folder, pairs, bf16 = json.loads(input())
+    encoder, folder, pairs, bf16, int8 = json.loads(input())
     with redirect_stdout(sys.stderr):
-        loaded = load_sides(encoder, folder, bf16)
+        loaded = load_sides(encoder, folder, bf16, int8)
     pairs.sort(key=lambda pair: len(loaded["torch fp32"].tokenizer(*pair)["input_ids"]))  # the least padding
     for peer in loaded.values():
         peer.predict(pairs[:4])

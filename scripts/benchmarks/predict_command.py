@@ -56,7 +56,6 @@ def benchmark(model: str, rounds: int, scratch: Path) -> dict[str, Any]:
         "bf16": [model, "--precision=bf16"],
         "int8": [model, "--precision=int8"],
         "export": [scratch / "export"],
-        "builtin": ["builtin:ranker"],
     }
     story = ["--story", " ".join(rows[0]["story"]), *(f"--ending={ending}" for ending in rows[0]["endings"])]
     one = {"import": ["-c", IMPORT]} | {n: [*OURS, "predict", *ways[n], *story] for n in ways if n != "bf16"}

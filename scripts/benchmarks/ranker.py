@@ -78,7 +78,7 @@ def passages(system: System, options: Options) -> dict[str, Any]:
 def _twin_outcomes(outcomes: dict[str, list[bool]], found: Prediction, good: int, twin: int, fact: str) -> None:
     outcomes["beats_contradiction"].append(found.logits[good] > found.logits[twin])
     if found.fit:
-        conflicts = found.likely_conflicts()
+        conflicts = found.conflicts
         outcomes["good_fits"].append(found.fit[good] >= MIN_FIT)
         outcomes["twin_fits"].append(found.fit[twin] >= MIN_FIT)
         outcomes["good_has_conflict"].append(conflicts[good] is not None)

@@ -111,7 +111,7 @@ def run_of(sentences: Sequence[str], start: int, fewest: int) -> list[str]:
 
 
 def passages(texts: Sequence[list[str]], others: Sequence[list[str]], count: int) -> list[Example]:
-    """80 to 180 words of a text, with its next words, a later passage of it and a passage of another, of like length."""
+    """80 to 180 words of a text, with its next words, a later passage of it and one of another, of like length."""
     rng = Random(0)
     rows: list[Example] = []
     for at in range(20 * count):

@@ -17,16 +17,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.nn import functional
-from torch.utils.flop_counter import FlopCounterMode
+from ranker_rows import chapters, example, run_of
 
 from hf_diffnet import export_model, load_examples, load_model
 from hf_diffnet.data.examples import Example
 from hf_diffnet.environment import cpu_has_bf16, describe_environment
 from hf_diffnet.files import write_json
 from hf_diffnet.hub.folder import SCORES, fetch, read_json
-from hf_diffnet.modeling.products_diffnet import faster_products
-from hf_diffnet.systems.threads import side_by_side
+from hf_diffnet.modeling.sentences_diffnet import prose_sentences
 
 # OpenVINO's telemetry is off where CI is set.
 QUIET = {"CI": "true", "ORT_DISABLE_TELEMETRY": "1"}
@@ -39,43 +37,31 @@ def seconds_of(work: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
-@torch.no_grad()
-def matrix_rate(dtype: torch.dtype) -> float:
-    """Operations a second in the fastest of ten turns of eight large products, in a row or side by side."""
-    states, weight = torch.randn(1536, 768, dtype=dtype), torch.randn(3072, 768, dtype=dtype)
-
-    def product(_: int) -> None:
-        with faster_products(states):
-            functional.linear(states, weight, None)
-
-    best = min(seconds_of(partial(list, way(product, range(8)))) for way in (map, side_by_side) * 5)
-    return 8 * 2 * states.numel() * len(weight) / best
-
-
-def operations(system: Any, rows: list[Example]) -> int:
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # the counter sees only its own thread's batches
-    with FlopCounterMode(display=False) as counter:
-        system.score(rows)
-    torch.set_num_threads(threads)
-    return counter.get_total_flops()
-
-
 def with_candidates(rows: list[Example], stories: int, count: int) -> list[Example]:
     """The first stories, each with its own two endings and then those of the next ones."""
     endings = [ending for row in rows for ending in row["endings"]]
     return [{**row, "endings": endings[2 * at : 2 * at + count]} for at, row in enumerate(rows[:stories])]
 
 
-def our_sides(model: str, scratch: Path) -> dict[str, Any]:
-    export_model(model, scratch / "export")
+def chapter(count: int) -> list[Example]:
+    """The first 300 words of a test chapter, with paragraphs of the chapters as its candidates."""
+    rows = chapters("choosing")
+    story = run_of(prose_sentences(max((row["story"] for row in rows), key=len)), 0, 300)
+    return [example(story, [text for row in rows for text in row["endings"]][:count])]
+
+
+def our_sides(model: str, int8: bool, scratch: Path) -> dict[str, Any]:
     sides = {f"torch {name}": load_model(model, device="cpu", dtype=dtype) for name, dtype in FLOATS.items()}
-    return sides | {"ONNX fp32": load_model(scratch / "export"), "ONNX int8": load_model(model, dtype="int8")}
+    if int8:
+        export_model(model, scratch / "export")
+        sides |= {"ONNX fp32": load_model(scratch / "export"), "ONNX int8": load_model(model, dtype="int8")}
+    return sides
 
 
 def benchmark(options: argparse.Namespace, scratch: Path) -> dict[str, Any]:
     recipe = read_json(fetch(options.model) / SCORES)["recipe"]
     rows = with_candidates(load_examples("v1.0:val"), options.stories, options.candidates)
+    rows = chapter(options.candidates) if options.chapter else rows
     pairs = [(" ".join(row["story"]), ending) for row in rows for ending in row["endings"]]
     command = [options.python, Path(__file__).with_name("cross_encoder_peer.py")]
     with subprocess.Popen(
@@ -87,33 +73,27 @@ def benchmark(options: argparse.Namespace, scratch: Path) -> dict[str, Any]:
             print(line, file=peer.stdin, flush=True)
             return json.loads(peer.stdout.readline())
 
-        theirs, versions = ask(json.dumps([recipe["encoder"], str(scratch / "peer"), pairs, "bf16" in FLOATS]))
-        ours = our_sides(options.model, scratch)
-        others = {
-            read_json(fetch(name) / SCORES)["recipe"]["layout"]: load_model(name, device="cpu")
-            for name in options.other_layout
-        }
+        theirs, versions = ask(
+            json.dumps([recipe["encoder"], str(scratch / "peer"), pairs, "bf16" in FLOATS, not options.chapter])
+        )
         passes = {("peer", side): partial(ask, side) for side in theirs}
-        for who, systems in (("ours", ours), ("other_layouts", others)):
-            for side, system in systems.items():
-                system.score(rows[:1])
-                passes[who, side] = partial(seconds_of, partial(system.score, rows))
+        for side, system in our_sides(options.model, not options.chapter, scratch).items():
+            system.score(rows[:1])
+            passes["ours", side] = partial(seconds_of, partial(system.score, rows))
         rounds = [{key: one_pass() for key, one_pass in passes.items()} for _ in range(options.rounds)]
-    rates: dict[str, Any] = {"peer": {}, "ours": {}, "other_layouts": {}}
+    rates: dict[str, Any] = {"peer": {}, "ours": {}}
     for who, side in passes:
         each = [round(len(rows) / seconds[who, side], 3) for seconds in rounds]
         rates[who][side] = {"stories_per_second": statistics.median(each), "each_round": each}
-    matrix = {name: matrix_rate(dtype) for name, dtype in FLOATS.items()}
-    counts = {"operations_per_story": operations(ours["torch fp32"], rows) // len(rows), "matrix_rate": matrix}
     settings = {"recipe": recipe, "stories": len(rows), "candidates": options.candidates, "rounds": options.rounds}
-    return settings | rates | counts | {"peer_versions": versions} | describe_environment()
+    return settings | rates | {"peer_versions": versions} | describe_environment()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", help="a Python that has sentence-transformers with its onnx and openvino extras")
     parser.add_argument("model", help="a Diff-Net that `train` wrote")
-    parser.add_argument("--other-layout", action="append", default=[], metavar="MODEL", help="also timed, in fp32")
+    parser.add_argument("--chapter", action="store_true", help="rank paragraphs after 300 words, without int8")
     parser.add_argument("--stories", type=int, default=160)
     parser.add_argument("--candidates", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)

@@ -37,7 +37,7 @@ def scoring(*names: str) -> str:
     lines = [
         _rates(found, precision, best(found["ours"], precision), best(found["peer"], precision))
         for found in (read(f"speed/score-{name}.json") for name in names)
-        for precision in (*found["matrix_rate"], "int8")
+        for precision in dict.fromkeys(side.split()[1] for side in found["ours"])
     ]
     return table(["Stories a second", "Ours", "`CrossEncoder`", "Ratio"], lines)
 

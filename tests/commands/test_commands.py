@@ -240,7 +240,7 @@ def test_a_command_runs_outside_the_main_thread_as_on_a_tpu(cli):
 
 @pytest.mark.parametrize(("chosen", "expected"), [({}, "1"), ({"ORT_DISABLE_TELEMETRY": "0"}, "0")])
 def test_onnx_runtimes_telemetry_is_off_when_it_is_imported_unless_the_user_chose(monkeypatch, chosen, expected):
-    from hf_diffnet.systems.onnx_model import onnx_runtime
+    from hf_diffnet.systems.exported import onnx_runtime
 
     seen, real = [], builtins.__import__
 

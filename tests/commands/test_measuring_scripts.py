@@ -4,6 +4,7 @@ import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
@@ -129,21 +130,21 @@ def test_the_speed_benchmark_gives_each_sides_rate_over_a_peer_that_trains_as_ma
     assert rates == {"peer": (4, 1), "ours": (16, 4), "peer, nothing frozen": (2, 0.5)}
 
 
-def test_junk_is_counted_against_a_model_whose_answers_are_known(monkeypatch):
+def test_the_chapters_are_counted_against_a_model_whose_answers_are_known(monkeypatch):
     monkeypatch.syspath_prepend(SCRIPTS)
-    from ranker_figures import against_junk
+    import ranker
 
-    right = {row["endings"][row["label"]] for row in TEST}
+    rows = ranker.sets.chapters("reporting")
+    kinds = {text: kind for row in rows for text, kind in zip(row["endings"], row["kinds"], strict=True)}
 
     class Known(System):
         fit_line = (1, 0)
 
         def logits(self, examples):
-            return [[{"lure": 3}.get(text, 2 if text in right else -2) for text in row["endings"]] for row in examples]
+            return [[{"good": 1, "drift": 2}.get(kinds[text], -1) for text in row["endings"]] for row in examples]
 
-    kinds = {name: lambda _, name=name: name for name in ("a", "b", "c", "d", "e")}
-    found = against_junk(Known(), TEST, kinds)
-    assert [found[key] for key in ("right_first_with_junk", "right_passes", "all_junk_refused")] == [1, 1, 1]
-    found = against_junk(Known(), TEST, kinds | {"e": lambda _: "lure"})
-    assert [found[key] for key in ("accuracy", "right_first_with_junk", "all_junk_refused")] == [1, 0, 0]
-    assert [kind["beats_right"] for kind in found["kinds"].values()] == [0, 0, 0, 0, 1]
+    found = ranker.chapters(Known(), SimpleNamespace(half="reporting", rows=None))
+    names = ("beats_contradiction", "good_fits", "twin_fits", "beats_drift", "beats_swap")
+    assert [found[name]["share"] for name in names] == [1, 1, 0, 0, 1]
+    assert found["good_first"]["share"] == sum("drift" not in row["kinds"] for row in rows) / len(rows)
+    assert len(rows) == len(ranker.sets.chapters("choosing")) >= 75

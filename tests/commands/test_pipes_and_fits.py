@@ -12,7 +12,7 @@ import pandas
 import pytest
 
 from hf_diffnet import loading
-from hf_diffnet.systems.base import System, WithCuts
+from hf_diffnet.systems.base import System
 
 ROWS = [{"id": f"r{n}", "story": ["Mo ran."], "endings": ["No.", "He won."][::step]} for n, step in enumerate([1, -1])]
 LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
@@ -102,13 +102,12 @@ def test_a_fault_on_standard_input_has_its_place(run, stdin, answers, message):
     assert (status, len(out.splitlines())) == (2, answers) and message in error
 
 
-def test_each_line_that_is_cut_gets_a_warning(run, recwarn):
+def test_each_line_that_is_cut_is_marked(run):
     class Cutting(Longest):
-        def logits(self, examples):
-            return WithCuts(super().logits(examples), len(examples))
+        def judge(self, examples):
+            return [self.prediction(row, cut=True) for row in self.logits(examples)]
 
-    assert run(Cutting(), "predict", "--data", "-", stdin=LINES.encode())[0] == 0
-    assert sum("1 of 1" in str(warning.message) for warning in recwarn) == 2
+    assert run(Cutting(), "predict", "--data", "-", stdin=LINES.encode())[1].count("(cut)") == 2
 
 
 def test_explain_reads_standard_input(run, monkeypatch):

@@ -4,8 +4,8 @@ import pytest
 
 from hf_diffnet.data.overlap import all_keys, count_seen, fingerprint, folds, hold_out, row_keys, story_groups
 from hf_diffnet.data.sources import load_corpus, load_examples
-from hf_diffnet.modeling.sentences_diffnet import split_sentences
 from hf_diffnet.errors import DataError
+from hf_diffnet.modeling.sentences_diffnet import split_sentences
 
 UUID = "00000000-1111-4222-8333-abcdefabcdef"
 ROWS = [{"id": str(index), "story": [f"Story {index % 20}."]} for index in range(40)]

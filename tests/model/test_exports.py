@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 from contextlib import nullcontext
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,13 +12,13 @@ from huggingface_hub import constants
 from hypothesis import given
 from hypothesis import strategies as st
 from tiny_models import FAMILIES, ROWS, TEST, TRAIN
+from transformers.modeling_outputs import MultipleChoiceModelOutput
 
 from hf_diffnet import DiffNetError, DiffNetProcessor, export_model, load_model, train
-from hf_diffnet.systems import onnx_graph
+from hf_diffnet.systems import exporting
 from hf_diffnet.systems.diffnet import DiffNetSystem
-from hf_diffnet.systems.onnx_graph import write_graph
-from hf_diffnet.systems.onnx_int8 import evened_out
-from hf_diffnet.systems.onnx_model import ExportedSystem, SavedRowMaker, open_session
+from hf_diffnet.systems.exported import ExportedSystem, SavedRowMaker, open_session
+from hf_diffnet.systems.exporting import evened_out, write_graph
 
 STORY = ["--story", "He ran.", "--ending", "He won.", "--ending", "He sat."]
 
@@ -44,7 +43,7 @@ def test_an_export_scores_any_shape_as_the_original_does(tiny, tmp_path, kind, f
 def test_int8_is_close_and_an_export_that_is_not_is_discarded(tiny, tmp_path, monkeypatch):
     check = export_model(tiny.trained(), tmp_path / "good", int8=True)
     assert 1e-5 < check["mean_difference"] < 0.05
-    monkeypatch.setattr("hf_diffnet.systems.onnx_graph.INT8_TOLERANCE", 1e-9)
+    monkeypatch.setattr("hf_diffnet.systems.exporting.INT8_TOLERANCE", 1e-9)
     with pytest.raises(DiffNetError, match="Nothing was written"):
         export_model(tiny.trained(), tmp_path / "bad", int8=True)
     assert not list((tmp_path / "bad").rglob("*.onnx"))
@@ -53,7 +52,7 @@ def test_int8_is_close_and_an_export_that_is_not_is_discarded(tiny, tmp_path, mo
 def test_int8_keeps_ordinary_tokens_beside_a_huge_one(tmp_path):
     class Encoder(torch.nn.Linear):
         def __call__(self, states):
-            return SimpleNamespace(logits=super().__call__(states))
+            return MultipleChoiceModelOutput(logits=super().__call__(states))
 
     torch.manual_seed(0)
     encoder, states = Encoder(64, 64), torch.randn(2, 9, 64)
@@ -88,7 +87,7 @@ def test_an_export_reads_any_text_as_its_processor_does(tiny, tmp_path, family):
 
 @pytest.mark.slow
 def test_large_weights_lie_beside_the_graph_and_load_from_the_hub(tiny, hub, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(onnx_graph, "MAPPED_BYTES", 1024)
+    monkeypatch.setattr(exporting, "MAPPED_BYTES", 1024)
     export_model(tiny.trained(), folder := tmp_path / "onnx")
     assert cli("push", folder, "ann/export")[0] == 0
     assert load_model("ann/export").score(ROWS) == load_model(folder).score(ROWS)
@@ -101,26 +100,23 @@ def test_large_weights_lie_beside_the_graph_and_load_from_the_hub(tiny, hub, cli
 @pytest.fixture
 def exports(tiny, tmp_path, monkeypatch):
     """An empty cache. Gives the list that each export is added to."""
-    made, write = [], onnx_graph.write_export
+    made, write = [], exporting.write_export
     monkeypatch.setattr(constants, "HF_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr(onnx_graph, "write_export", lambda *run, quick: made.append(run) or write(*run, quick))
+    monkeypatch.setattr(exporting, "write_export", lambda *run, int8: made.append(run) or write(*run, int8))
     return made
 
 
 @pytest.mark.slow
-def test_the_built_in_model_is_exported_once_and_then_answers_without_torch(builtin, exports, cli, tmp_path):
-    (_, first, said), (_, second, silence) = (cli("predict", *STORY, "--json") for _ in range(2))
-    assert len(exports) == 1 and "Exporting builtin:ranker" in said and not silence and first == second
-    original = json.loads(cli("predict", *STORY, "--json", "--device", "cpu")[1])
-    assert json.loads(first)["fit"] == pytest.approx(original["fit"], abs=1e-4)
-    assert load_model().trained_on == load_model(builtin).trained_on != frozenset()
+def test_the_built_in_model_answers_with_no_export_and_its_export_without_torch(builtin, exports, cli, tmp_path):
+    original = json.loads(cli("predict", *STORY, "--json")[1])
+    assert isinstance(load_model(), DiffNetSystem) and not exports
+    assert cli("export", "builtin:ranker", "--output-dir", tmp_path / "onnx")[0] == 0
     code = (
-        "import sys, pathlib, hf_diffnet.hub.folder as folder, hf_diffnet.cli.main as cli;"
-        f"folder.BUILTIN = pathlib.Path({str(builtin.parent)!r}); cli.main({['predict', *STORY, '--json']});"
+        f"import sys, hf_diffnet.cli.main as cli; cli.main({['predict', str(tmp_path / 'onnx'), *STORY, '--json']});"
         "assert not {'torch', 'transformers', 'scipy'} & set(sys.modules)"
     )
-    environment = os.environ | {"HF_HOME": str(tmp_path / "home")}
-    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == first
+    found = json.loads(subprocess.check_output([sys.executable, "-c", code], text=True))
+    assert found["fit"] == pytest.approx(original["fit"], abs=1e-4)
 
 
 @pytest.mark.slow
@@ -137,7 +133,7 @@ def test_a_cached_export_is_made_again_if_it_is_damaged_or_its_model_or_a_versio
     (graph,) = (tmp_path / "home").rglob("model.onnx")
     graph.write_bytes(bytes(graph.stat().st_size))
     assert scores() == first and len(exports) == 2
-    monkeypatch.setattr("hf_diffnet.systems.onnx_cache.version", lambda _: "0")
+    monkeypatch.setattr("hf_diffnet.systems.int8.version", lambda _: "0")
     assert scores() == first and len(exports) == 3
     network = load_model(tiny.trained()).model
     network.config.temperature *= 2
@@ -146,22 +142,10 @@ def test_a_cached_export_is_made_again_if_it_is_damaged_or_its_model_or_a_versio
 
 
 @pytest.mark.slow
-def test_an_export_that_fails_leaves_no_part_and_only_int8_needs_one(builtin, exports, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(onnx_graph, "FLOAT_TOLERANCE", -1)
-    assert isinstance(load_model(), DiffNetSystem) and "Going on without it" in caplog.text
-    assert not list((tmp_path / "home").rglob("*.onnx"))
+def test_int8_says_when_it_has_nowhere_to_keep_its_export(builtin, monkeypatch):
     monkeypatch.setattr(constants, "HF_HOME", __file__)
-    assert isinstance(load_model(), DiffNetSystem)
     with pytest.raises(DiffNetError, match="Couldn't keep an export of builtin:ranker"):
         load_model(dtype="int8")
-
-
-def test_the_built_in_model_stays_on_torch_with_an_accelerator_or_without_the_extra(builtin, exports, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("meta"))
-        assert load_model().model.device.type == "meta"
-    monkeypatch.setattr("hf_diffnet.loading.find_spec", lambda _: None)
-    assert isinstance(load_model(), DiffNetSystem) and not exports
 
 
 @pytest.mark.slow

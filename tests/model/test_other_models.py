@@ -99,9 +99,9 @@ def test_a_long_row_loses_the_start_of_its_story_and_is_counted(short_gpt2, size
     model, tokenizer = short_gpt2
     story = " ".join("abcdefghij"[at % 10] for at in range(length))
     row = {"story": [story], "endings": [" ".join("xyzwv"[at] * size) for at, size in enumerate(sizes)]}
-    found = load_model(model, tokenizer=tokenizer).logits([row])
-    assert found[0] == pytest.approx(likelihoods(model, tokenizer, row, room=24), abs=1e-3)
-    assert found.cut == (max(length, 1) + max(sizes) > 25)
+    (found,) = load_model(model, tokenizer=tokenizer).judge([row])
+    assert found.logits == pytest.approx(likelihoods(model, tokenizer, row, room=24), abs=1e-3)
+    assert found.cut == [max(length, 1) + size > 25 for size in sizes]
 
 
 @torch.no_grad()
@@ -145,9 +145,9 @@ def test_a_pair_that_is_too_long_loses_the_start_of_its_story():
     model, tokenizer = stock("MultipleChoice", "roberta", intermediate_size=32)
     system = load_model(model, tokenizer=tokenizer)
     long, fitting = ({"story": [start + "b " * 120], "endings": ["x y", "y x"]} for start in ("a " * 500, ""))
-    found = system.logits([long, fitting])
-    assert found.cut == 1
-    assert found[0] == pytest.approx(found[1], abs=1e-5)
+    found = system.judge([long, fitting])
+    assert [one.cut for one in found] == [[True, True], [False, False]]
+    assert found[0].logits == pytest.approx(found[1].logits, abs=1e-5)
 
 
 def test_a_model_that_scores_no_endings_is_refused_with_what_would_do(tmp_path):

@@ -11,7 +11,7 @@ import uvicorn
 
 from hf_diffnet.errors import DataError
 from hf_diffnet.serving.routes import Service
-from hf_diffnet.systems.base import System, WithCuts
+from hf_diffnet.systems.base import System
 
 PATIENCE = 60
 
@@ -23,7 +23,7 @@ class SharedWords(System):
         self.fit_line = (1, 0) if fit else None
         self.batches, self.holding, self.release = [], threading.Event(), threading.Event()
 
-    def logits(self, examples):
+    def judge(self, examples):
         self.batches.append([row["id"] for row in examples])
         stories = [" ".join(row["story"]).replace(".", "").split() for row in examples]
         if any("HOLD" in story for story in stories):
@@ -37,7 +37,14 @@ class SharedWords(System):
             [sum(word in story for word in ending.replace(".", "").split()) - 1 for ending in row["endings"]]
             for row, story in zip(examples, stories, strict=True)
         ]
-        return WithCuts(logits, sum("LONG" in story for story in stories))
+        conflicts = [
+            [
+                {"text": text, "earlier": row["story"][0], "probability": 0.9} if "NEVER" in text else None
+                for text in row["endings"]
+            ]
+            for row in examples
+        ]
+        return list(map(self.prediction, logits, ["LONG" in story for story in stories], conflicts))
 
 
 def wait_until(condition):

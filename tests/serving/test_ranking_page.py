@@ -89,3 +89,9 @@ def test_the_page_says_when_nothing_fits_or_a_row_is_cut_or_refused(browser):
         expect(page.locator("#results")).to_be_hidden()
         page.get_by_role("button", name="Try an example").click()
         expect(page.locator("#ranking > li")).to_have_count(3)
+
+
+def test_a_conflict_is_quoted_as_text_under_its_candidate(browser):
+    with serving(SharedWords()) as client, visit(browser, client, 360) as page:
+        rank(page, STORY, f"NEVER {MARKUP}", "Ola caught the hen.")
+        expect(page.locator(".conflict:visible q")).to_have_text([f"NEVER {MARKUP}", STORY])

@@ -29,9 +29,18 @@ def row(name, story=STORY, endings=ENDINGS):
     return {"id": name, "story": [story], "endings": endings, "label": -1}
 
 
+def ranked(index, score):
+    return {"index": index, "score": pytest.approx(score), "cut": False, "conflict": None}
+
+
+def test_rerank_names_a_conflict_and_puts_a_blank_text_last(client):
+    named, blank = client.ask("/rerank", {"query": STORY, "texts": [" ", "NEVER so."]})[1]
+    assert named["conflict"] == {"text": "NEVER so.", "earlier": STORY, "probability": 0.9} and blank == ranked(0, 0)
+
+
 def test_one_row_gives_an_object_and_a_list_gives_a_list(client):
-    expected = {"id": "0", "label": 1, "ending": ENDINGS[1], "tie": False, "none_fits": False}
-    expected |= {"scores": pytest.approx(SHARES), "fit": pytest.approx(FIT)}
+    expected = {"id": "0", "label": 1, "ending": ENDINGS[1], "tie": False, "none_fits": False, "cut": False}
+    expected |= {"scores": pytest.approx(SHARES), "fit": pytest.approx(FIT), "conflicts": [None] * 3}
     assert client.ask("/predict", ROW) == (200, expected)
     assert client.ask("/predict", [ROW]) == (200, [expected])
     assert client.ask("/predict", [ROW, ROW | {"id": "x"}]) == (200, [expected, expected | {"id": "x"}])
@@ -52,17 +61,15 @@ def test_min_fit_decides_whether_none_fits(client):
 
 
 def test_rerank_gives_each_fit_best_first(client):
-    assert client.ask("/rerank", QUERY) == (200, [{"index": at, "score": pytest.approx(FIT[at])} for at in (1, 2, 0)])
+    assert client.ask("/rerank", QUERY) == (200, [ranked(at, FIT[at]) for at in (1, 2, 0)])
     asked = {"query": STORY, "texts": [" It snowed. "], "return_text": True, "raw_scores": False, "model": "any"}
-    assert client.ask("/rerank", asked) == (200, [{"index": 0, "score": pytest.approx(FIT[0]), "text": " It snowed. "}])
+    assert client.ask("/rerank", asked) == (200, [ranked(0, FIT[0]) | {"text": " It snowed. "}])
 
 
 def test_a_system_without_a_fit_gives_shares():
     with serving(SharedWords(fit=False)) as client:
-        assert client.ask("/rerank", QUERY)[1] == [
-            {"index": at, "score": pytest.approx(SHARES[at])} for at in (1, 2, 0)
-        ]
-        assert client.ask("/rerank", QUERY | {"texts": ["It snowed."]})[1] == [{"index": 0, "score": 1.0}]
+        assert client.ask("/rerank", QUERY)[1] == [ranked(at, SHARES[at]) for at in (1, 2, 0)]
+        assert client.ask("/rerank", QUERY | {"texts": ["It snowed."]})[1] == [ranked(0, 1)]
         assert client.ask("/predict", ROW)[1].items() >= {"fit": None, "none_fits": None}.items()
         assert "two or more" in client.ask("/predict", ROW | {"endings": ["It snowed."]})[1]["error"]
         assert client.ask("/health")[1]["fit"] is False
@@ -70,13 +77,13 @@ def test_a_system_without_a_fit_gives_shares():
 
 def test_explain_answers_as_the_library_does(client):
     report = explain(SharedWords(), ROW)
-    assert client.ask("/explain", ROW) == (200, report.to_dict() | {"html": report.to_html()})
+    assert client.ask("/explain", ROW) == (200, report.to_dict() | {"html": report.to_html(), "cut": False})
 
 
-def test_every_route_says_when_it_cut(client, monkeypatch):
-    monkeypatch.setattr("hf_diffnet.systems.base.warn_of_cuts", lambda *_: None)  # it would import torch mid-request
+@pytest.mark.filterwarnings("ignore:.*were longer")
+def test_every_route_says_when_it_cut(client):
     long, query = ROW | {"story": "LONG ago."}, QUERY | {"query": "LONG ago."}
-    assert [answer.get("cut") for answer in client.ask("/predict", [ROW, long, ROW])[1]] == [None, True, None]
+    assert [answer.get("cut") for answer in client.ask("/predict", [ROW, long, ROW])[1]] == [False, True, False]
     assert [rank["cut"] for rank in client.ask("/rerank", query | {"truncate": True})[1]] == [True] * 3
     assert client.ask("/explain", long)[1]["cut"] is True
     assert client.ask("/rerank", QUERY | {"truncate": False, "truncation_direction": "Right"})[0] == 200
@@ -185,7 +192,7 @@ def while_busy(*requests):
     system = SharedWords()
 
     async def run():
-        scheduler = Scheduler(system, 0.5)
+        scheduler = Scheduler(system)
         held = asyncio.create_task(scheduler.predict([row("held", "HOLD")]))
         assert await asyncio.to_thread(system.holding.wait, PATIENCE)
         results = asyncio.gather(*map(scheduler.predict, requests), return_exceptions=True)
@@ -198,8 +205,8 @@ def while_busy(*requests):
 
 
 def test_waiting_requests_share_batches_and_each_gets_its_own_answer():
-    results, batches = while_busy(*([row(str(n), f"w{n}", ["x", f"w{n}"])] for n in range(40)))
-    assert [(answer["id"], answer["ending"]) for (answer,) in results] == [(str(n), f"w{n}") for n in range(40)]
+    results, batches = while_busy(*([row(str(n), "w", ["x", "w " * n])] for n in range(40)))
+    assert [answer.logits[1] for (answer,) in results] == [n - 1 for n in range(40)]
     assert list(map(len, batches)) == [32, 8]
 
 
@@ -207,10 +214,9 @@ def test_waiting_requests_share_batches_and_each_gets_its_own_answer():
 def test_a_row_that_the_model_fails_on_fails_only_its_own_request(word, error):
     (first, bad, last), batches = while_busy([row("a")], [row("b"), row("c", word)], [row("d")])
     assert batches[0] == ["a", "b", "c", "d"] and isinstance(bad, error)
-    assert [answer["fit"] for answer in first + last] == [pytest.approx(FIT)] * 2
+    assert [answer.fit for answer in first + last] == [pytest.approx(FIT)] * 2
 
 
-def test_a_long_row_goes_alone_so_that_its_cut_costs_no_second_pass():
-    results, batches = while_busy([row("a")], [row("b")], [row("long", "LONG " * 400)], [row("c")])
-    assert batches == [["a", "b"], ["long"], ["c"]]
-    assert [answer.get("cut") for (answer,) in results] == [None, None, True, None]
+def test_a_row_that_is_cut_is_marked_with_no_second_pass():
+    results, batches = while_busy([row("a")], [row("long", "LONG " * 400)], [row("c")])
+    assert batches == [["a", "long", "c"]] and [any(answer.cut) for (answer,) in results] == [False, True, False]

@@ -72,6 +72,12 @@ function show(story, endings, answer) {
     item.querySelector(".name").textContent = endings[at];
     item.querySelector("b").textContent = fill.style.width = percent;
     fill.classList.toggle("right", answer.fit ? values[at] >= Number(ranking.dataset.minFit) : place === 0);
+    const conflict = answer.conflicts[at];
+    if (conflict) {
+      const [own, earlier] = item.querySelectorAll("q");
+      [own.textContent, earlier.textContent] = [conflict.text, conflict.earlier];
+      item.querySelector(".conflict").hidden = false;
+    }
     const pair = (place ? [order[0], at] : order.slice(0, 2)).map((index) => endings[index]);
     const about = place
       ? "Ending 1 is the best candidate, and ending 2 is this one."
