@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
+from .data.predictions import PredictionsFile
 from .errors import ModelError, first_line, opening_model
 from .files import StrPath
 from .hub.folder import STOCK_KINDS, fetch, predictions_file, read_manifest, read_trained_on, stock_kind
@@ -148,15 +149,18 @@ def load_model(
     dtype: "torch.dtype | str | None" = None,
     scoring: str = "sum",
     tokenizer: Any = None,
+    prediction_column: str | Sequence[str] | None = None,
+    id_column: str | None = None,
 ) -> System:
     """The system of a MODEL. Several make an ensemble, and none gives `builtin:ranker`.
 
     MODEL is a folder or a Hub repository, `predictions:FILE`, a transformers model in memory, or a function from a
-    story and its endings to their scores. No code that came with a model is run, and nothing is unpickled.
+    story and its endings to their logits. No code that came with a model is run, and nothing is unpickled.
     `device` defaults to the accelerator that torch finds, and `dtype` to float32. A model in memory stays as it is
     unless one is given. `dtype="int8"` scores a saved Diff-Net with a cached ONNX export.
     `revision` and `token` are for a model on the Hub. `scoring` is `sum`, `per-char`, `per-token`
     or `pmi`, for a causal language model or a harness log. `tokenizer` replaces a stock model's own.
+    `prediction_column` and `id_column` name the columns of a predictions file that doesn't make them plain.
     """
     if scoring not in SCORINGS:
         raise ModelError(f"The scoring is one of {', '.join(SCORINGS)}, not {scoring!r}.")
@@ -173,10 +177,11 @@ def load_model(
         load = partial(
             load_model, device=device, revision=revision, token=token, dtype=dtype, scoring=scoring, tokenizer=tokenizer
         )
+        load = partial(load, prediction_column=prediction_column, id_column=id_column)
         members = [load(member) for member in model] or [load()]
         return members[0] if len(members) == 1 else Ensemble(members)
     if stored := predictions_file(model):
-        return StoredPredictions(stored, scoring)
+        return StoredPredictions(PredictionsFile(stored, scoring, prediction_column, id_column), scoring)
     folder, kind = locate(model, revision, token)
     if kind == "nli":
         logger.warning(f"{model} is an NLI model untrained on story endings: it picks the least contradiction.")

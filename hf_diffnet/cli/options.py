@@ -71,7 +71,7 @@ def read_options(arguments: argparse.Namespace) -> ReadOptions:
     )
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
+def add_model_options(parser: argparse.ArgumentParser, *, stored: bool = True) -> None:
     parser.add_argument("--device", help="such as cpu, cuda:1 or mps (default: the accelerator that torch finds)")
     parser.add_argument(
         "--precision", choices=DTYPES, help="what to compute in; int8 needs the onnx extra (default: fp32)"
@@ -82,10 +82,22 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         choices=("sum", "per-char", "per-token", "pmi"),
         help="how a causal language model's log-likelihood of an ending becomes its score (default: sum)",
     )
+    if stored:
+        parser.add_argument(
+            "--prediction-column",
+            metavar="NAME",
+            action="append",
+            help="the column of answers or scores in predictions:FILE, or NAME,NAME for a score an ending; "
+            "repeat it where the files differ",
+        )
+        parser.add_argument(
+            "--id-column", metavar="NAME", help="the column of ids in predictions:FILE, or none to match by order"
+        )
 
 
 def loading_options(arguments: argparse.Namespace) -> dict[str, Any]:
     given = {"device": arguments.device, "revision": arguments.revision, "scoring": arguments.scoring}
+    given |= {key: getattr(arguments, key, None) for key in ("prediction_column", "id_column")}
     return {key: value for key, value in (given | {"dtype": DTYPES.get(arguments.precision)}).items() if value}
 
 

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--min-fit", type=float, default=0.5, metavar="P", help=fit)
     queue = "the most requests open at once; more get status 429 (default: %(default)s)"
     parser.add_argument("--max-queue", type=int, default=64, metavar="N", help=queue)
-    add_model_options(parser)
+    add_model_options(parser, stored=False)
 
 
 def _check(arguments: argparse.Namespace, token: str | None) -> None:

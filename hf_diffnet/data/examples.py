@@ -7,6 +7,13 @@ UNKNOWN = -1
 LETTERS = tuple(ascii_uppercase)
 
 
+class Prompt(str):
+    """A story that a harness put to a language model. It may spell special tokens, as a chat template does."""
+
+    #: What stood between it and each ending.
+    joint = " "
+
+
 class Story(TypedDict):
     """A corpus row, such as one of ROCStories."""
 

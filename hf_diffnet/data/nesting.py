@@ -1,9 +1,10 @@
 """Rows that are published inside other rows, or with their columns inside one, made flat."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
-from .harness_logs import as_row, is_log
+from .harness_logs import is_log, logged_rows
 from .problems import Record, RowError
 
 # RACE has a row for each article, with a list in each of these columns.
@@ -22,20 +23,13 @@ def _questions(place: str, values: Mapping[str, Any]) -> Iterator[Record]:
         )
 
 
-def _logged(place: str, values: Mapping[str, Any]) -> Record:
-    try:
-        return Record(place, as_row(values))
-    except RowError as error:
-        return Record(place, error)
-
-
 def flattened(records: Iterable[Record]) -> Iterator[Record]:
-    for record in records:
+    for record in (rest := iter(records)):
         place, values = record
         if isinstance(values, RowError):
             yield record
         elif is_log(values):
-            yield _logged(place, values)
+            yield from logged_rows(chain([record], rest))
         elif isinstance(question := values.get("question"), Mapping) and {"stem", "choices"} <= question.keys():
             yield Record(place, {**values, "question": question["stem"], "choices": question["choices"]})  # as in ARC
         elif isinstance(values.get("questions"), list) and {"article", "options"} <= values.keys():

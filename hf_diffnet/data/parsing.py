@@ -11,6 +11,7 @@ from . import limits
 from .answers import AnswerReader
 from .cells import is_blank, keyed_endings, listed, to_text, to_texts
 from .examples import UNKNOWN, Example
+from .harness_logs import LoggedRow
 from .layouts import Layout, find_layout, other_columns, plain
 from .options import ReadOptions
 from .problems import Problems, Record, RowError, quote_all
@@ -68,6 +69,8 @@ def _endings(values: Mapping[str, Any], layout: Layout, lone_endings: bool) -> t
 
 
 def _story(values: Mapping[str, Any], layout: Layout) -> list[str]:
+    if isinstance(values, LoggedRow):
+        return values["story"]
     story = to_texts(values, layout.story, "sentence", layout.fewest_sentences, limits.SENTENCES)
     if layout.question and (question := to_text(values[layout.question], layout.question)):
         story.append(COPA_QUESTIONS.get(question.lower(), question))

@@ -1,256 +1,391 @@
-"""A file of someone's answers or scores, and which row of the data each of its lines belongs to."""
+"""A file of someone's answers or scores, and which row of the data each of its lines belongs to.
 
-import json
+Each choice is made once for the whole file: which column predicts, which holds ids, and what its numbers mean. Where
+two readings would give different results, the file is refused.
+"""
+
 import math
 import re
+import shlex
 import warnings
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..errors import DataError
-from . import limits
-from .answers import AnswerReader, as_number
-from .cells import is_blank, to_text
-from .examples import UNKNOWN, Example
-from .formats import file_records
-from .harness_logs import as_row, is_log, log_likelihoods
-from .layouts import ANSWER_NAMES, ENDING_STEMS, ID_NAMES, LABEL_BASES, plain
-from .options import AnyTable, ReadOptions
-from .parsing import parse_records
+from .examples import LETTERS, Example
+from .harness_logs import ID_FIELDS, is_log, read_log, texts_in
+from .prediction_files import as_number, as_numbers, is_fraction, read_table
 from .problems import Problems, Record, RowError, quote, quote_all
+from .sources import load_examples
 from .text import wording, words
 
-# In the form that `plain` gives. The first that a file has is used.
-IDS = (*ID_NAMES, "docid", "qid", "questionid", "index", "unnamed0")
-SCORE_LISTS = ("scores", "logits", "probabilities", "probs", "loglikelihoods", "logprobs")
-PICKS = ("prediction", "predicted", "pred", "pick", "predictedlabel", "answerrightending", "answer", "label")
+# Columns' names are compared in the form that `_plain` gives.
+_PICKS = re.compile(r"(y|model)?(preds?|predictions?|predicted|pick)(labels?|answer|choice|class|index|idx)?")
+_SCORES = re.compile(r"(y|pred|predicted)?(score|logit|n?ll|(log)?(p|proba?|probabilit(y|ie)|likelihood))s?")
 _LOWER_IS_BETTER = re.compile("nll|loss|perplexity|ppl|rank")
-_NUMBER = re.compile(r"[-+]?([\d.,]*\d(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
-_FRACTION = re.compile(r"[-+]?\d*\.\d+(e[-+]?\d+)?", re.IGNORECASE)
-SUBMISSION = "answer.txt"
+# These hold the right answer as often as a prediction. The first two say where they count from.
+_BASES = {"label": 0, "answerrightending": 1}
+_ANSWERS = (*_BASES, "answer")
+_IDS = (*ID_FIELDS, "docid")
+_MAYBE_IDS = re.compile(r".*(id|idx|key)|1")
+_ROW_NUMBERS = ("", "unnamed0", "index")  # pandas writes its index under these
+_LETTER = re.compile(r"(?:(?:option|choice|answer|ending)[\s_:]*)?\(?([a-z])[.)]?", re.IGNORECASE)
+BY_ORDER = "none"
 # A harness's prompt rewords a little, and adds much.
 LEAST_STORY_SHARED = 0.8
 
+Columns = Mapping[str, Sequence[Any]]
+Group = tuple[str, ...]  # one column of answers or of lists, or a column for each ending's score
+
 
 @dataclass(frozen=True)
-class Stored:
-    """One line: `scores`, or else a `pick` from the column `picked_in`. The texts are there to be checked."""
+class Texts:
+    """What a line says of its row, to be checked against the data."""
 
-    place: str
-    id: str | None
-    scores: list[float] | None = None
-    pick: Any = None
-    picked_in: str = ""
-    ending: str | None = None
-    story: str | None = None
-    endings: tuple[Sequence[str], ...] = ()  # the forms that the file has them in
-    position: int | None = None
+    story: str = ""
+    endings: tuple[tuple[str, ...], ...] = ()  # each form that the file has them in
+    picked: str | None = None
 
 
-def _records(path: Path) -> Iterator[Record]:
-    with suppress(OSError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        if archive.getinfo(SUBMISSION).file_size > limits.SMALL_BYTES:
-            raise DataError(f"{path}: {SUBMISSION} is past the limit of {limits.SMALL_BYTES:,} bytes.")
-        with TemporaryDirectory() as folder:
-            yield from file_records(Path(archive.extract(SUBMISSION, folder)), AnyTable())
-        return
-    yield from file_records(path, AnyTable())
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def _number(value: Any, column: str) -> float:
-    with suppress(TypeError, ValueError, OverflowError):
-        if not math.isnan(number := float(value)) and number != math.inf:
-            if number > 0 and _LOWER_IS_BETTER.search(plain(column)):
-                raise RowError("the highest score wins, and here the lowest seems meant. Negate the numbers.", column)
-            return number
-    raise RowError(f"expected a score, and found {quote(value)}.", column)
+def _text(cell: Any) -> str:
+    whole = isinstance(cell, float) and cell.is_integer()
+    return "" if cell is None else str(int(cell) if whole else cell).strip()
 
 
-def _score_columns(values: Mapping[str, Any]) -> list[str]:
-    """The one series of numbered or lettered columns that holds numbers, such as score_0, score_1."""
-    series: dict[str, list[tuple[str, str]]] = {}
-    for name in values:
-        if (found := re.fullmatch(r"(.*?)(\d+|[a-r])", plain(name))) and found[1] not in ENDING_STEMS:
-            series.setdefault(found[1], []).append((found[2].zfill(4), name))
-    numeric = [
-        [name for _, name in sorted(members)]
-        for members in series.values()
-        if len(members) > 1 and any(_NUMBER.fullmatch(str(values[name])) for _, name in members)
-    ]
-    if len(numeric) > 1:
-        raise RowError(f"the scores could be in {' or in '.join(map(quote_all, numeric))}. Remove all but one set.")
-    return numeric[0] if numeric else []
+def _series(columns: Columns) -> dict[str, Group]:
+    """The runs of columns of numbers such as score_0, score_1 or A, B, each under what its names share."""
+    runs: dict[str, dict[int, str]] = {}
+    for name, cells in columns.items():
+        found = re.fullmatch(r"(.*?)(?:(\d{1,4})|([a-r]))", _plain(name))
+        if found and any(as_number(cell) is not None for cell in cells):
+            runs.setdefault(found[1], {})[int(found[2] or LETTERS.index(found[3].upper()))] = name
+    return {
+        stem: tuple(run[number] for number in sorted(run))
+        for stem, run in runs.items()
+        if len(run) > 1 and _only_count(list(map(str, run)))
+    }
 
 
-def _scores(values: Mapping[str, Any], listed: str | None) -> list[float] | None:
-    if listed is None:
-        cells = [(values[name], name) for name in _score_columns(values)]
-        while cells and is_blank(cells[-1][0]):  # a row with fewer endings
-            cells.pop()
-        return [_number(*cell) for cell in cells] or None
-    cell = values[listed]
-    with suppress(TypeError, ValueError):
-        cell = json.loads(cell)
-    if not isinstance(cell, list):
-        raise RowError(f"expected a list of scores, and found {quote(cell)}.", listed)
-    return [_number(value, listed) for value in cell]
-
-
-def _text_lists(value: Any) -> Iterator[list[str]]:
-    if isinstance(value, Mapping):
-        yield from (texts for item in value.values() for texts in _text_lists(item))
-    elif isinstance(value, list) and all(isinstance(item, str) for item in value):
-        yield value
-
-
-def _from_log(place: str, line: Mapping[str, Any], scoring: str) -> Stored:
-    row = as_row(line)
-    return Stored(
-        place,
-        to_text(row["id"], "id"),
-        log_likelihoods(line, scoring),
-        story=" ".join([*row["story"], *map(str, line["doc"].values() if isinstance(line["doc"], Mapping) else ())]),
-        endings=(list(map(str, row["endings"])), *_text_lists(line["doc"])),
-        position=as_number(line["doc_id"]),
-    )
-
-
-def _named(values: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Without a header, a line is an answer, an id and an answer, or scores with or without an id."""
-    if list(values) != [str(number) for number in range(1, len(values) + 1)]:
-        return values
-    cells = list(values.values())
-    if len(cells) <= 2 and not any(_FRACTION.fullmatch(str(cell)) for cell in cells):
-        return dict(zip(("id", "answer")[-len(cells) :], cells, strict=True))
-    return values if _NUMBER.fullmatch(str(cells[0])) else {"id": cells[0], "scores": cells[1:]}
-
-
-def _from_table(place: str, values: Mapping[str, Any]) -> Stored:
-    names = {plain(name) or "unnamed0": name for name in values if plain(name) or not is_blank(values[name])}
-    identifier, listed, picked_in = (
-        next((names[key] for key in keys if key in names), None) for keys in (IDS, SCORE_LISTS, PICKS)
-    )
-    stored = Stored(place, None if identifier is None else to_text(values[identifier], identifier))
-    stored = replace(stored, scores=_scores(values, listed))
-    if stored.scores is None and picked_in is None:
+def _chosen(columns: Columns, wanted: Sequence[str]) -> Group:
+    groups = [(name,) if name in columns else tuple(name.split(",")) for name in wanted]
+    if len(found := [group for group in dict.fromkeys(groups) if set(group) <= set(columns)]) != 1:
         raise RowError(
-            "no column holds answers or scores. Call it 'prediction' or 'scores', or number them, as in 'score_0', "
-            f"'score_1'. The columns are {quote_all(values)}."
+            f"it must have just one --prediction-column of {quote_all(wanted)}. The columns are {quote_all(columns)}."
         )
-    if picked_in:
-        stored = replace(stored, pick=values[picked_in], picked_in=picked_in)
-    if "ending" in names:
-        stored = replace(stored, ending=to_text(values[names["ending"]], names["ending"]))
-    texts = {name: value for name, value in values.items() if plain(name) not in ANSWER_NAMES}
-    with suppress(DataError), warnings.catch_warnings(action="ignore"):  # most such files hold no rows
-        (row,) = parse_records([Record(place, texts)], "", ReadOptions(), "endings")
-        if not all(_FRACTION.fullmatch(ending) for ending in row["endings"]):
-            stored = replace(stored, story=" ".join(row["story"]), endings=(row["endings"],))
-    return stored
+    return found[0]
 
 
-def read_predictions(path: Path, scoring: str) -> list[Stored]:
-    problems, lines = Problems(str(path)), []
-    for place, values in _records(path):
-        try:
-            if isinstance(values, RowError):
-                raise values
-            lines.append(_from_log(place, values, scoring) if is_log(values) else _from_table(place, _named(values)))
-        except RowError as error:
-            problems.add(place, error)
-            if problems.full or not lines:
-                break
-    problems.raise_any()
-    if not lines:
-        raise DataError(f"{path} holds no predictions.")
-    return lines
+def _could_be_ids(cells: Sequence[Any]) -> bool:
+    return len(set(map(_text, cells))) == len(cells) and not any(map(is_fraction, cells))
 
 
-def _only_count(ids: Sequence[str | None]) -> bool:
+def _unnamed(columns: Columns) -> Group:
+    """Without a header, a line is an answer or scores with fractions, after an id or not."""
+    names = tuple(columns)
+    rest = names[1:] if len(names) > 1 and _could_be_ids(columns["1"]) else names
+    fractions = [any(map(is_fraction, columns[name])) for name in rest]
+    if all(fractions) if len(rest) > 1 else len(names) == 1 or not any(fractions):
+        return rest
+    raise RowError(
+        "there is no header, and the columns could be a score for each ending, or an answer beside something else. "
+        f"Say which by number, as in --prediction-column {','.join(names)} or --prediction-column 1."
+    )
+
+
+def _groups(columns: Columns, id_column: str | None) -> list[Group]:
+    """The columns that plainly hold predictions, with scores before answers."""
+    series = _series(columns)
+    lists = [name for name in columns if _SCORES.fullmatch(_plain(name)) and as_numbers(columns[name][0])]
+    if sure := [
+        *((name,) for name in lists),
+        *(group for stem, group in series.items() if _SCORES.fullmatch(stem)),
+        *((name,) for name in columns if _PICKS.fullmatch(_plain(name))),
+    ]:
+        return sure
+    rest = [
+        name
+        for name, cells in columns.items()
+        if _plain(name) not in (*_IDS, *_ROW_NUMBERS, "ending") and name != id_column and any(map(_text, cells))
+        if not (_plain(name) != "1" and _MAYBE_IDS.fullmatch(_plain(name)) and _could_be_ids(cells))
+    ]
+    if len(rest) == 1 and (_plain(rest[0]) in _ANSWERS or rest == ["0"]):  # pandas names a lone column 0
+        return [(rest[0],)]
+    alone = [group for group in series.values() if set(group) == set(rest)]
+    if alone and any(is_fraction(cell) for name in rest for cell in columns[name]):
+        return alone
+    raise RowError(
+        f"no column plainly holds predictions, and not right answers or something else, among {quote_all(rest)}. "
+        "Name it with --prediction-column NAME or, for a score an ending, --prediction-column NAME,NAME."
+    )
+
+
+def _score_list(cells: Sequence[Any], group: Group) -> list[float]:
+    """One line's scores, from a list in one cell or from a cell each."""
+    if len(group) == 1 and not as_numbers(cells[0]):
+        raise RowError(f"expected a list of scores, and found {quote(cells[0])}.", group[0])
+    given = list(zip(cells, group, strict=True) if len(group) > 1 else ((c, group[0]) for c in as_numbers(cells[0])))
+    while given and not _text(given[-1][0]):  # a row with fewer endings
+        given.pop()
+    scores = []
+    for cell, column in given:
+        if (score := as_number(cell)) is None or not score < math.inf:
+            raise RowError(f"expected a score, and found {quote(cell)}.", column)
+        if score > 0 and _LOWER_IS_BETTER.search(_plain(column)):
+            raise RowError("the highest score wins, and here the lowest seems meant. Negate the numbers.", column)
+        scores.append(score)
+    return scores
+
+
+def _meanings(cell: Any, endings: Sequence[str]) -> dict[str, list[int]]:
+    """The endings that an answer names, under each way to read it."""
+    text, number = _text(cell), as_number(cell)
+    letter, places = _LETTER.fullmatch(text), range(len(endings))
+    spelt = [at for at in places if endings[at] in (text, text.removeprefix("'"))]
+    return {
+        "count from 0": [at for at in places if at == number],
+        "count from 1": [at for at in places if at + 1 == number],
+        "be letters": [at for at in places if letter and at == LETTERS.index(letter[1].upper())],
+        "be texts": spelt or [at for at in places if endings[at].casefold().split() == text.casefold().split()],
+    }
+
+
+def _best(scores: Sequence[float]) -> list[int]:
+    highest = max(scores, default=0.0)
+    return [at for at, score in enumerate(scores) if math.isclose(score, highest, rel_tol=1e-4)]
+
+
+def _same_endings(theirs: Sequence[str], ours: Sequence[str]) -> bool:
+    """One side may have more before each ending, such as its letter."""
+    first, second = ([f" {wording(text)}" for text in texts] for texts in (theirs, ours))
+    if len(first) != len(second) or sorted(first) == sorted(second):
+        return first == second
+    return all(a.endswith(b) or b.endswith(a) for a, b in zip(first, second, strict=True))
+
+
+def _check(texts: Texts, row: Example, scores: Sequence[float]) -> None:
+    endings, story = row["endings"], set(words(" ".join(row["story"]))) if texts.story else set()
+    if len(scores) != len(endings):
+        raise RowError(f"{len(scores)} scores, and the row with id {quote(row['id'])} has {len(endings)} endings.")
+    best = (wording(endings[at].lstrip("'")) for at in _best(scores))
+    if texts.endings and not any(_same_endings(form, endings) for form in texts.endings):
+        found = f"the endings {quote(texts.endings[0])} aren't those"
+    elif texts.picked is not None and wording(texts.picked.lstrip("'")) not in best:
+        found = f"the picked ending, {quote(texts.picked)}, isn't in that place"
+    elif len(story.intersection(words(texts.story))) < LEAST_STORY_SHARED * len(story):
+        found = f"the story {quote(texts.story)} isn't that"
+    else:
+        return
+    raise RowError(f"{found} of the row with id {quote(row['id'])}, which has {quote(endings)}.")
+
+
+def _lists_in(value: Any) -> Iterator[tuple[str, ...]]:
+    if isinstance(value, Mapping):
+        yield from (texts for item in value.values() for texts in _lists_in(item))
+    elif isinstance(value, list) and all(isinstance(item, str) for item in value):
+        yield tuple(value)
+
+
+def _only_count(ids: Sequence[str]) -> bool:
     """Whether ids are just the rows' numbers, and so say nothing about which data they belong to."""
     return any(set(ids) == set(map(str, range(first, first + len(ids)))) for first in (0, 1))
 
 
-def _paired(lines: Sequence[Stored], rows: Sequence[Example], source: str) -> Sequence[Stored]:
-    theirs, ours = [line.id for line in lines], [row["id"] for row in rows]
-    if theirs == ours:
-        return lines
-    by_id = dict(zip(theirs, lines, strict=True))
-    has_text = bool(lines[0].endings or lines[0].ending)
-    missing = [identifier for identifier in ours if identifier not in by_id]
-    if not missing and len(by_id) == len(lines) and len(set(ours)) == len(ours):
-        if len(lines) == len(rows):
-            return [by_id[identifier] for identifier in ours]
-        if has_text or not _only_count(ours):
-            warnings.warn(f"{source} has {len(lines) - len(rows):,} more rows, which the data lacks.", stacklevel=1)
-            return [by_id[identifier] for identifier in ours]
-    if len(lines) == len(rows):
-        if all(line.position is not None for line in lines):
-            return sorted(lines, key=lambda line: line.position or 0)
-        if _only_count(theirs):
-            return sorted(lines, key=lambda line: int(line.id or 0))
-        if set(theirs) == {None} or (len(missing) == len(rows) and (has_text or _only_count(ours))):
-            return lines
-    cause = f"It has {len(lines):,} rows, and the data {len(rows):,}."
-    if missing and set(theirs) != {None}:
-        cause += f" It lacks {len(missing):,} of the data's ids, such as {quote(missing[0])}."
-    elif len(by_id) < len(lines) and set(theirs) != {None} or len(set(ours)) < len(ours):
-        cause += " An id is repeated."
-    raise DataError(f"{source} can't be matched with the data, by id or by order. {cause}")
+class PredictionsFile:
+    """The predictions in a file or a harness log, ready to be matched with rows.
 
+    Args:
+        path: The file.
+        scoring: For a log, `sum`, `per-char` or `pmi`.
+        prediction_column: The column of answers or scores, or several with commas between. Of a list of such names,
+            the file must have one.
+        id_column: The column of ids, if the file has it, or "none" to match by order.
+    """
 
-def _base(lines: Sequence[Stored], rows: Sequence[Example], source: str) -> int | None:
-    """Whether picks count from 0 or from 1."""
-    picks = [(as_number(line.pick), len(row["endings"])) for line, row in zip(lines, rows, strict=True)]
-    if lines[0].scores or all(number is None for number, _ in picks):
-        return None
-    if (named := LABEL_BASES.get(plain(lines[0].picked_in))) is not None:
-        return named
-    if any(number in (0, width) for number, width in picks):
-        return int(all(number != 0 for number, _ in picks))
-    raise DataError(
-        f"{source}: the answers could count from 0 or from 1. Give letters, or call the column 'label' for 0."
-    )
-
-
-def _check_text(line: Stored, row: Example, scores: list[float]) -> None:
-    endings = list(map(wording, row["endings"]))
-    if len(scores) != len(endings):
-        raise RowError(f"{len(scores)} scores, and the row with id {quote(row['id'])} has {len(endings)} endings.")
-    best = [
-        ending for ending, score in zip(endings, scores, strict=True) if math.isclose(score, max(scores), rel_tol=1e-4)
-    ]
-    story = set(words(" ".join(row["story"])))
-    if line.endings and not any(list(map(wording, texts)) == endings for texts in line.endings):
-        found = f"the endings {quote(line.endings[0])} aren't those"
-    elif line.ending is not None and wording(line.ending) not in best:
-        found = f"the picked ending, {quote(line.ending)}, isn't in that place"
-    elif line.story and len(story.intersection(words(line.story))) < LEAST_STORY_SHARED * len(story):
-        found = f"the story {quote(line.story)} isn't that"
-    else:
-        return
-    raise RowError(f"{found} of the row with id {quote(row['id'])}, which has {quote(row['endings'])}.")
-
-
-def match(lines: Sequence[Stored], rows: Sequence[Example], source: str) -> list[list[float]]:
-    """Each row's scores, by id or else by order. A pick gets 1, and the other endings 0."""
-    lines = _paired(lines, rows, source)
-    base, problems, found = _base(lines, rows, source), Problems(source), []
-    for line, row in zip(lines, rows, strict=True):
+    def __init__(
+        self, path: Path, scoring: str, prediction_column: str | Sequence[str] | None, id_column: str | None
+    ) -> None:
+        self.source, self.id_column = str(path), id_column
+        records = read_table(path)
+        self.is_log, self.places = is_log(records[0].values), [record.place for record in records]
+        self.columns: dict[str, Sequence[Any]] = {}  # those that don't predict
+        self.scores: dict[Group, list[list[float]]] = {}
+        self.answers: dict[Group, Sequence[Any]] = {}
+        self.texts: list[Texts] = []
         try:
-            if (scores := line.scores) is None:
-                pick = AnswerReader().read(line.pick, row["endings"], (), line.place, line.picked_in, base)
-                if pick == UNKNOWN:
-                    raise RowError("there is no answer.", line.picked_in)
-                scores = [float(at == pick) for at in range(len(row["endings"]))]
-            _check_text(line, row, scores)
-            found.append(scores)
+            if self.is_log:
+                self._read_log(records, scoring)
+            else:
+                wanted = [prediction_column] if isinstance(prediction_column, str) else prediction_column
+                self._read_table(records, wanted)
         except RowError as error:
-            problems.add(line.place, error)
-    problems.raise_any()
-    return found
+            raise DataError(f"{self.source}{error}") from None
+
+    def _read_log(self, records: Sequence[Record], scoring: str) -> None:
+        lines, _ = read_log(records, self.source, scoring)
+        rows = [line.row() for line in lines]
+        self.scores[("filtered_resps",)] = [line.scores(scoring) for line in lines]
+        self.columns = {"id": [row["id"] for row in rows], "doc_id": [line.values["doc_id"] for line in lines]}
+        if self.id_column in lines[0].doc:
+            self.columns[str(self.id_column)] = [line.doc.get(str(self.id_column)) for line in lines]
+        self.texts = [
+            Texts(" ".join([*row["story"], *texts_in(line.doc)]), (tuple(row["endings"]), *_lists_in(line.doc)))
+            for line, row in zip(lines, rows, strict=True)
+        ]
+
+    def _read_table(self, records: Sequence[Record], wanted: Sequence[str] | None) -> None:
+        problems, lines = Problems(self.source), []
+        for place, values in records:
+            if isinstance(values, RowError):
+                problems.add(place, values)
+            else:
+                lines.append(values)
+        problems.raise_any()
+        names = dict.fromkeys(name for line in lines for name in line)
+        columns = {name: [line.get(name) for line in lines] for name in names}
+        if wanted:
+            groups = [_chosen(columns, wanted)]
+        else:
+            has_header = not columns or list(columns) != [str(at + 1) for at in range(len(columns))]
+            groups = _groups(columns, self.id_column) if has_header else [_unnamed(columns)]
+        for group in groups:
+            if len(group) == 1 and not as_numbers(columns[group[0]][0]):
+                self.answers[group] = columns[group[0]]
+                continue
+            self.scores[group] = []
+            for place, line in zip(self.places, lines, strict=True):
+                try:
+                    self.scores[group].append(_score_list([line.get(name) for name in group], group))
+                except RowError as error:
+                    problems.add(place, error)
+        problems.raise_any()
+        self.columns = {name: cells for name, cells in columns.items() if not any(name in group for group in groups)}
+        self.texts = [Texts(picked=_text(line["ending"]) if "ending" in line else None) for line in lines]
+        with suppress(DataError), warnings.catch_warnings(action="ignore"):  # most such files hold no rows
+            kept = [name for name in self.columns if _plain(name) not in (*_ANSWERS, "ending")]
+            rows = load_examples([{name: line.get(name) for name in kept} for line in lines])
+            if len(rows) == len(lines) and not any(map(is_fraction, rows[0]["endings"])):
+                self.texts = [
+                    Texts(" ".join(row["story"]), (tuple(row["endings"]),), texts.picked)
+                    for row, texts in zip(rows, self.texts, strict=True)
+                ]
+
+    def _ids(self, name: str, ours: Sequence[str]) -> list[str]:
+        """A column as ids. CSV that we write has an apostrophe before one that a spreadsheet would run, such as -5."""
+        known = set(ours)
+        return [text if text in known else text.removeprefix("'") for text in map(_text, self.columns[name])]
+
+    def _by_id(self, name: str, ours: list[str]) -> list[int] | None:
+        """Each row's line by the ids in a column, or None if they aren't the data's."""
+        if (theirs := self._ids(name, ours)) == ours:
+            return list(range(len(ours)))
+        lines = {identifier: at for at, identifier in enumerate(theirs)}
+        if len(lines) < len(theirs) or len(set(ours)) < len(ours) or not lines.keys() >= set(ours):
+            return None
+        is_telling = len(theirs) == len(ours) or self.texts[0] != Texts() or not _only_count(ours)
+        return [lines[identifier] for identifier in ours] if is_telling else None
+
+    def _order(self, ours: list[str]) -> list[int]:
+        """For each of the data's ids, the index of its line."""
+        in_order, columns = list(range(len(self.places))), {} if self.id_column == BY_ORDER else self.columns
+        named = [name for name in columns if name == self.id_column]
+        named = named or [name for key in _IDS for name in columns if _plain(name) == key]
+        if named and (found := self._by_id(named[0], ours)):
+            return found
+        # Where the data's ids are only numbers of rows, a column of anything else might match them by chance.
+        others = {} if named or _only_count(ours) else {name: self._by_id(name, ours) for name in columns}
+        if matched := {name: found for name, found in others.items() if found}:
+            if any(found != min(matched.values()) for found in matched.values()):
+                raise DataError(f"{self.source}: the ids could be in {quote_all(matched)}. Choose with --id-column.")
+            return min(matched.values())
+        counts = f"It has {len(in_order):,} rows, and the data {len(ours):,}."
+        if len(ours) != len(in_order) and not named:
+            raise DataError(f"{self.source} can't be matched with the data. {counts}")
+        for name in named if len(ours) == len(in_order) else ():
+            if _only_count(numbers := self._ids(name, ours)):
+                return sorted(in_order, key=lambda at: int(numbers[at]))
+        if len(ours) == len(in_order) and len(set(self.texts)) == len(ours) and self.texts[0] != Texts():
+            return in_order  # the texts differ from row to row, so checking them will show a wrong order
+        if named:
+            theirs = self._ids(named[0], ours)
+            missing = sorted(set(ours) - set(theirs))
+            raise DataError(
+                f"{self.source} can't be matched with the data by {quote(named[0])}. {counts} "
+                + (f"It lacks {len(missing):,} of the data's ids, such as {quote(missing[0])}. " if missing else "")
+                + "An id is repeated. " * (len(set(theirs)) < len(theirs) or len(set(ours)) < len(ours))
+                + f"If its rows are in the data's order, pass --id-column {BY_ORDER}."
+            )
+        self._refuse_other_ids(columns, ours)
+        return in_order
+
+    def _refuse_other_ids(self, columns: Columns, ours: list[str]) -> None:
+        """Before lines are matched by their order, make sure that no column may be ids that say otherwise."""
+        numbered = {name for stem, group in _series(columns).items() if stem for name in group}
+        for name in (name for name in columns if name not in numbered and _could_be_ids(columns[name])):
+            theirs, key = self._ids(name, ours), _plain(name)
+            numbers = list(map(as_number, theirs))
+            rises = all(a is not None and b is not None and a < b for a, b in pairwise(numbers))
+            if key in _ROW_NUMBERS:
+                differs = not rises
+            elif set(theirs) == set(ours):
+                differs = theirs != ours
+            else:
+                differs = not rises if _only_count(theirs) else bool(_MAYBE_IDS.fullmatch(key))
+            if differs:
+                raise DataError(
+                    f"{self.source}: its rows could be matched by the column {quote(name)} or by their order. Say "
+                    f"which, with --id-column {shlex.quote(name)} or --id-column {BY_ORDER}."
+                )
+
+    def _picks(self, column: str, cells: Sequence[Any], order: list[int], rows: Sequence[Example]) -> list[list[float]]:
+        meanings = [_meanings(cells[at], row["endings"]) for at, row in zip(order, rows, strict=True)]
+        ways = {way: [found[way] for found in meanings] for way in meanings[0]}
+        if _plain(column) in _BASES and all(as_number(cells[at]) is not None for at in order):
+            ways = {(way := f"count from {_BASES[_plain(column)]}"): ways[way]}
+        nearest = max(ways, key=lambda way: sum(map(bool, ways[way])))
+        problems = Problems(self.source)
+        for at, row, found in zip(order, rows, ways[nearest], strict=True):
+            if not found:
+                cause = f"the answer {quote(cells[at])} names none of the {len(row['endings'])} endings"
+                cause = f"{cause}, if answers {nearest.replace('be ', 'are ')}" if _text(cells[at]) else "no answer"
+                problems.add(self.places[at], RowError(f"{cause}.", column))
+        problems.raise_any()
+        if rivals := [way for way, found in ways.items() if all(found) and found != ways[nearest]]:
+            raise DataError(
+                f"{self.source}, column {quote(column)}: the answers could {nearest} or {rivals[0]}. Give letters or, "
+                "for numbers from 0, call the column 'label' and pass --prediction-column label."
+            )
+        pairs = zip(rows, ways[nearest], strict=True)
+        return [[float(at in found) for at in range(len(row["endings"]))] for row, found in pairs]
+
+    def match(self, rows: Sequence[Example]) -> tuple[list[list[float]], bool]:
+        """Each row's scores, and whether the file's scores are probabilities. An answer gets 1, and other endings 0."""
+        if not rows:
+            return [], True
+        order = self._order([row["id"] for row in rows])
+        if extra := len(self.places) - len(rows):
+            warnings.warn(f"{self.source} has {extra:,} more rows, which the data lacks.", stacklevel=1)
+        readings = {group: [scores[at] for at in order] for group, scores in self.scores.items()}
+        readings |= {group: self._picks(group[0], cells, order, rows) for group, cells in self.answers.items()}
+        (group, scores), *others = readings.items()
+        for rival, theirs in others:
+            if not all(set(_best(a)) & set(_best(b)) for a, b in zip(scores, theirs, strict=True)):
+                raise DataError(
+                    f"{self.source}: the predictions could be in {quote_all(group)} or in {quote_all(rival)}, which "
+                    "pick different endings. Choose with --prediction-column."
+                )
+        problems = Problems(self.source)
+        for at, row, found in zip(order, rows, scores, strict=True):
+            try:
+                _check(self.texts[at], row, found)
+            except RowError as error:
+                problems.add(self.places[at], error)
+        problems.raise_any()
+        return scores, not self.is_log and all(0 <= score <= 1 for line in self.scores.get(group, ()) for score in line)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..data.examples import Example
+from ..data.examples import Example, Prompt
 from ..errors import ModelError
 from ..modeling.products_diffnet import faster_products
 from .base import Prediction, System
@@ -129,8 +129,11 @@ class CausalSystem(System):
 
     def _tokens(self, story: str, endings: Sequence[str]) -> Query:
         """The story and each ending are tokenised together, and then parted."""
-        texts = [story, *(f"{story} {ending}" for ending in endings)]
-        context, *whole = self.tokenizer(texts, add_special_tokens=bool(story), **TEXT_STAYS_TEXT).input_ids
+        joint, options = " ", TEXT_STAYS_TEXT | {"add_special_tokens": bool(story)}
+        if isinstance(story, Prompt):
+            joint, opened = story.joint, story.startswith(self.tokenizer.decode(self.start))
+            options |= {"split_special_tokens": False, "add_special_tokens": not opened}
+        context, *whole = self.tokenizer([story, *(story + joint + ending for ending in endings)], **options).input_ids
         if story and context[-1:] == [self.tokenizer.eos_token_id]:  # a tokenizer that closes every text
             context, whole = context[:-1], [tokens[:-1] for tokens in whole]
         return Query(context or [self.start], [tokens[len(context) :] or [self.start] for tokens in whole])
@@ -167,7 +170,8 @@ class CausalSystem(System):
 
     def judge(self, examples: Sequence[Example]) -> list[Prediction]:
         with scoring_with(self.model):
-            wholes = [self._tokens(" ".join(row["story"]), row["endings"]) for row in examples]
+            stories = [row["story"][0] if len(row["story"]) == 1 else " ".join(row["story"]) for row in examples]
+            wholes = [self._tokens(story, row["endings"]) for story, row in zip(stories, examples, strict=True)]
             sums = self.likelihoods(wholes)
             if self.scoring == "pmi":
                 sums = list(

@@ -170,7 +170,6 @@ def test_a_function_is_a_model():
     leads = [len(row["endings"][row["label"]]) - len(row["endings"][1 - row["label"]]) for row in rows]
     assert evaluate_model(longest, rows)["accuracy"] == pytest.approx(np.mean((np.sign(leads) + 1) / 2))
     assert explain(longest, ROWS[0]).to_dict()["stories"][0]["words"][0][1]["effect"] == pytest.approx(len(" fixed"))
-    assert load_model(lambda *_: [1e-30, 3e-30]).score(ROWS[0]) == [pytest.approx([0.25, 0.75])]
 
 
 @pytest.mark.parametrize("scores", [[1.0], 0.5, None, ["a", "b"], [0.0, float("nan")], [0.0, float("inf")]])

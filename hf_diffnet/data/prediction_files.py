@@ -1,0 +1,152 @@
+"""The lines and numbers of a predictions file. Unlike DATA, it often has no header, and may hold only numbers."""
+
+import csv
+import gzip
+import io
+import json
+import math
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ..errors import DataError
+from . import limits
+from .formats import file_records
+from .options import AnyTable
+from .problems import Record, RowError, one_line
+
+SUBMISSION = "answer.txt"
+_NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)", re.IGNORECASE)
+_LIST = re.compile(r"(?:tensor\(|array\()?\[(.*)\]\)?|\((.*,.*)\)", re.DOTALL)
+_NAMES = re.compile(r"id|(y_)?pred(ictions?)?|label|answer|scores|logits", re.IGNORECASE)
+
+
+def as_number(cell: Any) -> float | None:
+    """A cell's number, which may have a decimal comma, or None."""
+    is_number = not isinstance(cell, list | dict) and _NUMBER.fullmatch(text := str(cell).strip())
+    return float(text.replace(",", ".")) if is_number else None
+
+
+def is_fraction(cell: Any) -> bool:
+    """Whether a cell holds a number that isn't whole, and so is neither an answer nor an id."""
+    return (number := as_number(cell)) is not None and math.isfinite(number) and not number.is_integer()
+
+
+def as_numbers(cell: Any) -> Sequence[Any]:
+    """The items of a list of numbers, or of one as JSON, Python, NumPy or torch print it. Empty for any other cell."""
+    if isinstance(cell, str) and (found := _LIST.fullmatch(cell.strip())):
+        cell = re.sub(r"np\.float\d+\(|[(),]", " ", found[1] or found[2] or "").split()
+    return cell if isinstance(cell, list) and any(as_number(item) is not None for item in cell) else ()
+
+
+def _content(path: Path) -> bytes:
+    """The file's bytes, out of gzip or the zip of a submission. It is read once, since it may be a pipe."""
+    try:
+        with open(path, "rb") as file:
+            content = file.read(limits.LOADED_BYTES + 1)
+        most = limits.most_unpacked(len(content), limits.LOADED_BYTES)
+        if content.startswith(b"\x1f\x8b"):
+            with gzip.open(io.BytesIO(content)) as packed:
+                content = packed.read(most + 1)
+        elif content.startswith(b"PK\x03\x04"):
+            with suppress(KeyError), zipfile.ZipFile(io.BytesIO(content)) as archive:  # a workbook lacks the file
+                content = archive.open(SUBMISSION).read(most + 1)
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise DataError(f"{path} can't be read: {one_line(error)}") from error
+    if len(content) > most:
+        raise DataError(f"{path} is past the limit of {most:,} bytes.")
+    return content
+
+
+def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
+    rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    stripped = ([cell.strip() for cell in row] for row in rows)
+    return [(number, cells) for number, cells in enumerate(stripped, 1) if any(cells)]
+
+
+def _cells(text: str) -> list[tuple[int, list[Any]]]:
+    """Each row's number and cells, from a JSON list or from text with any usual separator."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(items := json.loads(text), list):
+            return [(number, item if isinstance(item, list) else [item]) for number, item in enumerate(items, 1)]
+    if named := re.match(r'"?sep=([^"\r\n])"?(?=[\r\n])', text):  # Excel's
+        return _split(text[named.end() :], named[1])
+    text = text.removeprefix("# ")  # NumPy's mark of a header
+    for separator in "" if text.lstrip().startswith("[") else "\t;,| ":
+        rows = _split(re.sub(r"(?m) +(?=\r?$)", "", text) if separator == " " else text, separator)
+        are_words = separator == " " and any(
+            as_number(cells[-1]) is None and len(cells[-1]) > 1 for _, cells in rows[1:]
+        )
+        if all(len(cells) > 1 for _, cells in rows) and not are_words:
+            return rows
+    return _split(text, "\t")
+
+
+def _has_header(rows: Sequence[Sequence[Any]]) -> bool:
+    """A wrong verdict here can't change a figure: it leaves a row too many or too few, which is refused."""
+
+    def kind(cell: Any) -> str:
+        return (
+            "number" if as_number(cell) is not None or as_numbers(cell) else "letter" if len(str(cell)) < 2 else "text"
+        )
+
+    first, *below = rows
+    if len(first) > 1 and (first[0] == "" or list(first) == [str(number) for number in range(len(first))]):
+        return first[0] == "" or any(is_fraction(cell) for row in below for cell in row)  # pandas' own names
+    return any(
+        _NAMES.fullmatch(str(cell))
+        or (
+            below and kind(cell) not in ("number", *(kind(row[at]) for row in below if at < len(row) and row[at] != ""))
+        )
+        for at, cell in enumerate(first)
+    )
+
+
+def _as_data_is_read(content: bytes, path: Path) -> list[Record]:
+    with TemporaryDirectory() as folder:
+        (copy := Path(folder, path.name)).write_bytes(content)
+        try:
+            return list(file_records(copy, AnyTable()))
+        except DataError as error:
+            raise DataError(str(error).replace(str(copy), str(path))) from None
+
+
+def _text_records(text: str, path: Path) -> list[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARACTERS))
+    try:
+        rows = _cells(text)
+    except csv.Error as error:
+        raise DataError(f"{path} can't be read: {one_line(error)}") from error
+    if rows and _has_header([cells for _, cells in rows]):
+        names = [str(name) or f"Unnamed: {at}" for at, name in enumerate(rows.pop(0)[1])]  # as pandas calls them
+    else:
+        names = [str(at + 1) for at in range(max((len(cells) for _, cells in rows), default=0))]
+    if len(set(names)) < len(names):
+        raise DataError(f"{path}: two columns have one name. Rename or remove one.")
+    wide = RowError("the row has more cells than the header. Text that holds the separator needs quotes.")
+    return [
+        Record(f"row {number}", wide if any(cells[len(names) :]) else dict(zip(names, cells, strict=False)))
+        for number, cells in rows
+    ]
+
+
+def read_table(path: Path) -> list[Record]:
+    """A file's lines, of which there is at least one. Without a header, the columns are named "1", "2" and so on."""
+    content = _content(path)
+    encoding = json.detect_encoding(content)
+    if re.match(r"PAR1|PK\x03\x04|\s*(\[\s*)?\{", content[:4096].decode(encoding, "replace")):
+        records = _as_data_is_read(content, path)
+    else:
+        try:
+            text = content.decode(encoding)
+        except UnicodeDecodeError:  # a wrong letter can only make an id or a text fail to match
+            text = content.decode("cp1252", "replace")
+        records = _text_records(text, path)
+    if not records:
+        raise DataError(f"{path} holds no predictions.")
+    return records
