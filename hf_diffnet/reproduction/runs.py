@@ -114,7 +114,9 @@ class Runner:
             values.pop("corpus", None)
         hashes = input_hashes(recipe, None, self.options)
         names = ["v1.5:val", "v1.5:test"] if run.protocol == CROSS_VALIDATION else ["v1.0:val", "v1.0:test"]
-        return values | {"inputs": [*map(self._digest, names), *hashes.get("vectors", ()), *hashes.get("corpus", ())]}
+        # The settings hold only a local path's last part, so its contents must tell two such paths apart.
+        files = [digest for key in ("vectors", "corpus", "encoder", "language_model") for digest in hashes.get(key, ())]
+        return values | {"inputs": [*map(self._digest, names), *files]}
 
     def finished(self, run: Run) -> RunRecord | None:
         return next(iter(matching(self.folder / "runs" / run.place, self.identity(run))), None)

@@ -172,6 +172,18 @@ def test_a_record_of_a_later_release_is_refused(tmp_path):
         matching(tmp_path, {})
 
 
+@pytest.mark.parametrize(("row", "key"), [("bert-large", "encoder"), ("pmi", "language_model")])
+def test_two_model_folders_of_one_name_make_two_runs(row, key, tmp_path, monkeypatch):
+    monkeypatch.setattr(Runner, "_digest", lambda _, source: source)
+    run, runners = Run("v1.0", ROWS[row], 0), []
+    for parent, weights in (("a", "one"), ("b", "another"), ("moved", "one")):
+        (folder := tmp_path / parent / "final").mkdir(parents=True)
+        (folder / "model.safetensors").write_text(weights)
+        runners.append(Runner(tmp_path, {key: str(folder)}, None))
+    save_record(tmp_path / "runs" / run.place, runners[0].identity(run), {})
+    assert [runner.finished(run) is not None for runner in runners] == [True, False, True]
+
+
 def test_a_runs_name_is_the_one_that_earlier_releases_gave_its_model(tmp_path, monkeypatch):
     monkeypatch.setattr(Runner, "_digest", lambda _, source: source)
     runner = Runner(tmp_path, {"epochs": 2, "learning_rate": 2e-5}, None)  # the row's settings in those releases
