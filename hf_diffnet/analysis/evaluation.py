@@ -10,22 +10,30 @@ from ..data.examples import Example
 from ..data.overlap import count_seen
 from ..data.sources import Data, ReadOptions, load_examples
 from ..loading import Models, load_model
+from ..modeling.files_diffnet import UNRECORDED
 from ..statistics import accuracy, calibration_error, compare, correct_together, credits
 from ..systems.base import System, warn_of_cuts
 
 
 def warn_if_seen(rows: Sequence[Example], keys: frozenset[str], whose: str = "The model") -> int:
+    """Count the rows whose hashes are among a model's `keys`, and warn if there are any."""
     seen = count_seen(rows, keys)
     if seen:
         warnings.warn(
-            f"{whose} was trained on {seen:,} of these {len(rows):,} rows ({seen / len(rows):.0%}), "
-            "so its accuracy on them says little about new stories.",
+            f"{whose} was trained on {'at least ' * (UNRECORDED in keys)}{seen:,} of these {len(rows):,} rows "
+            f"({seen / len(rows):.0%}), so its accuracy on them says little about new stories.",
             stacklevel=3,
         )
     return seen
 
 
-def summarise(scores: Sequence[Sequence[float]], rows: Sequence[Example], seen: int) -> dict[str, Any]:
+def knows_its_training(system: System) -> bool:
+    """Whether a system has a hash of every story that it was trained on. A stock model or a file has none."""
+    return bool(system.trained_on) and UNRECORDED not in system.trained_on
+
+
+def summarise(scores: Sequence[Sequence[float]], rows: Sequence[Example], seen: int | None) -> dict[str, Any]:
+    """The accuracy and calibration of scores. `seen` rows were trained on, or None if that is unknown."""
     labels = [row["label"] for row in rows]
     return {
         **accuracy(scores, labels),
@@ -35,6 +43,7 @@ def summarise(scores: Sequence[Sequence[float]], rows: Sequence[Example], seen: 
 
 
 def describe_difference(comparison: Mapping[str, Any]) -> str:
+    """A paired comparison in words, with its interval and verdict."""
     difference, low, high = (100 * comparison[key] for key in ("difference", "ci_low", "ci_high"))
     return (
         f"{difference:+.1f} points (95% interval {low:+.1f} to {high:+.1f}, "
@@ -49,7 +58,7 @@ def measure(system: System, rows: Sequence[Example], whose: str) -> tuple[dict[s
     found = [one for _, one in system.judged(tqdm(rows, desc="Scoring", unit="story", leave=False, delay=2))]
     scores, cut = [one.scores for one in found], [any(one.cut) for one in found]
     warn_of_cuts(cut)
-    summary = summarise(scores, rows, seen) | {"rows_cut": sum(cut)}
+    summary = summarise(scores, rows, seen if knows_its_training(system) else None) | {"rows_cut": sum(cut)}
     return summary, scores, credits(scores, [row["label"] for row in rows])
 
 
@@ -68,9 +77,22 @@ def evaluate_against(
 def evaluate_model(
     model: Models | None, data: Data, *, against: Models | None = None, options: ReadOptions | None = None
 ) -> dict[str, Any]:
-    """A model's `accuracy`, `ci_low`, `ci_high`, `n`, `ties`, `seen_in_training`, `calibration_error` and `rows_cut`.
+    """Measure how often a model picks the right ending.
 
-    With `against`, another model, it adds that one's figures as `against` and the paired `comparison`.
+    Args:
+        model: Anything that `load_model` takes. None is `builtin:ranker`.
+        data: Rows with answers: a file, a named split or rows in memory.
+        against: Another model, to compare with row by row.
+        options: How to read `data`, where it doesn't speak for itself.
+
+    Returns:
+        The `accuracy` with its 95% interval `ci_low` to `ci_high`, `n`, `ties`, `calibration_error`, `rows_cut` and
+        `seen_in_training`, which is None unless the model has a whole record of its training stories. With `against`,
+        also that model's figures as `against`, and the paired `comparison`.
+
+    Example:
+        >>> evaluate_model(lambda story, endings: [-len(ending) for ending in endings], "sample:test")["n"]
+        40
     """
     rows = load_examples(data, options, answers="required")
     result, pairs = evaluate_against(load_model(model), [] if against is None else [load_model(against)], rows)

@@ -11,11 +11,13 @@ from .options import MODEL_HELP, add_data_options, add_model_options, load, read
 
 
 def describe_accuracy(result: Mapping[str, Any]) -> str:
+    """A model's figures in words, with what could make them mislead."""
     notes = [
         f"{result[key]:,} {words}"
         for key, words in (("ties", "tied"), ("seen_in_training", "seen in training"))
         if result[key]
     ]
+    notes += ["overlap with training unknown"] * (result["seen_in_training"] is None)
     return (
         f"{result['accuracy']:.1%} of {result['n']:,} stories "
         f"(95% interval {result['ci_low']:.1%} to {result['ci_high']:.1%})" + "".join(f", {note}" for note in notes)

@@ -7,8 +7,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="the model's folder, or builtin:ranker")
     parser.add_argument("repo", metavar="REPO", help="such as YOUR_NAME/YOUR_MODEL")
     parser.add_argument("--private", action="store_true", help="make the repository private")
+    parser.add_argument(
+        "--public", action="store_true", help="allow a public repository for a model that lists words of your stories"
+    )
+    parser.add_argument(
+        "--with-hashes", action="store_true", help="put hashes of your own training stories in a public repository"
+    )
     parser.add_argument("--revision", metavar="BRANCH", help="commit to this branch, which is created if need be")
-    parser.add_argument("--overwrite", action="store_true", help="replace an edited card, or another kind of model")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace an edited card, or a model of another kind or origin"
+    )
     parser.add_argument(
         "--keep-card", action="store_true", help="keep an edited card that gives another model's scores"
     )
@@ -17,5 +25,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from ..hub.publishing import push
 
-    options = {key: getattr(arguments, key) for key in ("private", "revision", "overwrite", "keep_card")}
-    print(push(arguments.model, arguments.repo, **options))
+    keys = ("private", "public", "with_hashes", "revision", "overwrite", "keep_card")
+    print(push(arguments.model, arguments.repo, **{key: getattr(arguments, key) for key in keys}))

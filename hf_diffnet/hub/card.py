@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
-from ..modeling.hub_diffnet import MODEL_ID
 from ..recipes import load_recipe, recipe_names
+from .folder import MODEL_ID
 
 TEMPLATE = Path(__file__).parent / "templates" / "model_card.md.jinja"
 

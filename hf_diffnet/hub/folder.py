@@ -16,13 +16,15 @@ from safetensors import SafetensorError
 
 from ..errors import DiffNetError, ModelError
 from ..files import StrPath, sync, write_json
-from ..modeling.files_diffnet import check_format_version
+from ..modeling.files_diffnet import TRAINED_ON, check_format_version
 
 FOLDER_FORMAT = 1
 BUILTIN = Path(__file__).parents[1] / "builtin"
 MANIFEST, CONFIG, CARD = "system.json", "config.json", "README.md"
 ADAPTER = "adapter.json"
-RECIPE, SCORES, TRAINED_ON = "recipe.yaml", "scores.json", "trained_on.json"
+RECIPE, SCORES = "recipe.yaml", "scores.json"
+# Stands in a card where the repository's id will be.
+MODEL_ID = "YOUR_NAME/YOUR_MODEL"
 STOCK_KINDS = ("causal", "multiple-choice", "cross-encoder", "nli")
 PREDICTIONS = "predictions:"
 _GENERATORS = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
@@ -31,6 +33,7 @@ _DOWNLOADED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.yaml", "*.jinja
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """The object in one of a model's JSON files."""
     try:
         value = json.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
@@ -49,6 +52,7 @@ def _listed_files(folder: Path) -> list[str]:
 
 
 def holds_model(folder: Path) -> bool:
+    """Whether writing a model to the folder would replace one."""
     return any((folder / name).exists() for name in (MANIFEST, CONFIG, "model.safetensors", _INCOMING))
 
 
@@ -129,6 +133,7 @@ def new_model(folder: Path, kind: str) -> Iterator[Path]:
 
 
 def predictions_file(model: object) -> Path | None:
+    """The FILE of `predictions:FILE`, or None for any other MODEL."""
     is_stored = isinstance(model, str) and model.startswith(PREDICTIONS)
     return Path(str(model).removeprefix(PREDICTIONS)).expanduser() if is_stored else None
 
@@ -226,9 +231,6 @@ def model_files(model: StrPath) -> list[Path]:
 
 
 def read_trained_on(folder: Path) -> frozenset[str]:
+    """The hashes of the stories that the folder's model was trained on."""
     path = folder / TRAINED_ON
     return frozenset(json.loads(path.read_text(encoding="utf-8")) if path.is_file() else ())
-
-
-def write_trained_on(folder: Path, keys: frozenset[str]) -> None:
-    (folder / TRAINED_ON).write_text(json.dumps(sorted(keys)), encoding="utf-8")

@@ -3,11 +3,14 @@
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 FORMAT_VERSION = 1
+TRAINED_ON = "trained_on.json"
+#: Among the hashes of a model's training stories, it says that there may be more stories, which have no hash.
+UNRECORDED = "unrecorded"
 _HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 
 
@@ -49,6 +52,11 @@ def find_file(name: str | os.PathLike[str], file: str, hub: Mapping[str, Any]) -
 def read_json(name: str | os.PathLike[str], file: str, hub: Mapping[str, Any]) -> Any:
     path = find_file(name, file, hub)
     return None if path is None else json.loads(path.read_text(encoding="utf-8"))
+
+
+def write_trained_on(folder: str | os.PathLike[str], hashes: Iterable[str]) -> None:
+    """Record a model's training stories in its folder."""
+    Path(folder, TRAINED_ON).write_text(json.dumps(sorted(hashes)), encoding="utf-8")
 
 
 def save_code(folder: str | os.PathLike[str]) -> None:

@@ -1,6 +1,5 @@
 """Diff-Net (Cui et al., AAAI 2020): an encoder, the head, and the loss."""
 
-import json
 import os
 import tempfile
 from dataclasses import dataclass
@@ -16,9 +15,16 @@ from transformers.utils import ModelOutput
 
 from .bilstm_diffnet import BiLSTMEncoder
 from .configuration_diffnet import DiffNetConfig
-from .files_diffnet import hub_options, read_json, save_code, split_hub_options
+from .files_diffnet import (
+    TRAINED_ON,
+    UNRECORDED,
+    hub_options,
+    read_json,
+    save_code,
+    split_hub_options,
+    write_trained_on,
+)
 from .head_diffnet import DiffNetHead, Highway, cosine_loss, fit_loss
-from .hub_diffnet import publish
 from .pretrained_diffnet import SAFE_LOADING, load_encoder, refuse_missing
 from .processing_diffnet import PROCESSOR_FILE, DiffNetProcessor
 from .prose_diffnet import read, verdicts
@@ -26,10 +32,9 @@ from .tensors_diffnet import IGNORED_LABEL, as_dtype, can_read_values, check_sha
 from .transformer_diffnet import TransformerEncoder
 
 DEFAULT_ENCODER = "google-bert/bert-large-uncased"
-TRAINED_ON_FILE = "trained_on.json"
 _PUSH_OPTIONS = (
     "repo_id", "token", "private", "revision", "tags", "commit_message", "commit_description", "create_pr", "overwrite",
-    "keep_card",
+    "keep_card", "public", "with_hashes",
 )  # fmt: skip
 # Below a story's other logits by this much, an ending that it lacks has a probability of 1e-13.
 _ABSENT_GAP = 30.0
@@ -104,6 +109,12 @@ class DiffNetForStoryCloze(PreTrainedModel):
             init.zeros_(module.bias_hh_l0)
             init.copy_(module.bias_ih_l0, torch.tensor([0.0, 1.0, 0.0, 0.0]).repeat_interleave(module.hidden_size))
 
+    def train(self, mode: bool = True) -> "DiffNetForStoryCloze":
+        """Set the mode, as on any module. Another loop, such as `Trainer`'s, records no stories, so that is noted."""
+        if mode:
+            self.trained_on |= {UNRECORDED}
+        return super().train(mode)
+
     def get_input_embeddings(self) -> nn.Module:
         return self.encoder.get_input_embeddings()
 
@@ -160,7 +171,7 @@ class DiffNetForStoryCloze(PreTrainedModel):
             refuse_missing(name, info["missing_keys"], "To put a new head on an encoder, use from_encoder.")
         model._freeze_features()
         if name is not None:
-            model.trained_on = frozenset(read_json(name, TRAINED_ON_FILE, hub) or ())
+            model.trained_on = frozenset(read_json(name, TRAINED_ON, hub) or ())
             if read_json(name, PROCESSOR_FILE, hub):
                 model.processor = DiffNetProcessor.from_pretrained(name, **hub)
         return (model, info) if with_info else model
@@ -179,7 +190,7 @@ class DiffNetForStoryCloze(PreTrainedModel):
             save_code(save_directory)
             if self.processor is not None:
                 self.processor.save_pretrained(save_directory)
-            (Path(save_directory) / TRAINED_ON_FILE).write_text(json.dumps(sorted(self.trained_on)), encoding="utf-8")
+            write_trained_on(save_directory, self.trained_on)
 
     def push_to_hub(
         self,
@@ -192,17 +203,20 @@ class DiffNetForStoryCloze(PreTrainedModel):
     ) -> Any:
         """Publish all that `save_pretrained` writes, in one commit, in place of the repository's model.
 
-        `options` are the stock ones, such as `revision`, `tags` and `commit_message`. With `overwrite=True` it may
-        replace an edited card or another kind of model, and with `keep_card=True` it leaves an edited card as it is.
+        `options` are the stock ones, such as `revision`, `tags` and `commit_message`, and those of `hf_diffnet.push`.
+        A model in memory doesn't know where its training stories came from, so they count as your own.
         """
+        try:
+            from hf_diffnet.hub.publishing import publish
+        except ImportError as error:
+            raise ImportError("Publishing a Diff-Net needs its package. Install hf-diffnet.") from error
         if self.processor is None:
             raise ValueError("The model has no processor, and couldn't predict once published. Set model.processor.")
         options["tags"] = options.get("tags") or self.model_tags
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder, max_shard_size=max_shard_size)
-            files = {file.name: file for file in Path(folder).iterdir()}
             try:
-                return publish(repo_id, files, private=private, token=token, **options)
+                return publish(Path(folder), os.listdir(folder), repo_id, private=private, token=token, **options)
             except Exception as error:
                 error.add_note(
                     "The model in memory is unchanged. Call push_to_hub again, or keep it with save_pretrained."

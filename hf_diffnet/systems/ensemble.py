@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..data.examples import Example
+from ..modeling.files_diffnet import UNRECORDED
 from ..statistics import winners
 from .base import Prediction, System
 
@@ -23,7 +24,7 @@ def vote(probabilities: Sequence[Sequence[float]]) -> np.ndarray:
 class Ensemble(System):
     def __init__(self, members: Sequence[System]) -> None:
         self.members = list(members)
-        self.trained_on = frozenset().union(*(member.trained_on for member in members))
+        self.trained_on = frozenset().union(*(member.trained_on or {UNRECORDED} for member in members))
         self.stored = any(member.stored for member in members)
         self.scoring = next(filter(None, (member.scoring for member in members)), None)
 

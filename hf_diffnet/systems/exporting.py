@@ -18,7 +18,7 @@ from ..data.examples import Example
 from ..data.sources import load_examples
 from ..errors import ModelError
 from ..files import write_json
-from ..hub.folder import write_trained_on
+from ..modeling.files_diffnet import write_trained_on
 from .diffnet import DiffNetSystem
 from .exported import FIT, GRAPH, ExportedSystem, onnx_runtime
 

@@ -15,7 +15,7 @@ from scipy.special import softmax
 from ..analysis.evaluation import summarise, warn_if_seen
 from ..data.examples import Example
 from ..data.overlap import all_keys, count_seen
-from ..data.sources import Data, ReadOptions, input_files, several
+from ..data.sources import Data, ReadOptions, describe_data, input_files, several
 from ..environment import describe_environment, peak_memory_gb
 from ..errors import RecipeError, TrainingError, is_out_of_memory
 from ..files import StrPath, refuse_overwriting_inputs, write_json
@@ -26,18 +26,17 @@ from ..hub.folder import (
     FOLDER_FORMAT,
     RECIPE,
     SCORES,
-    TRAINED_ON,
     claim,
     guard_output,
     holds_model,
     new_model,
     read_json,
-    write_trained_on,
 )
 from ..loading import load_model
+from ..modeling.files_diffnet import TRAINED_ON, write_trained_on
 from ..recipes import is_local, load_recipe, publishable, to_yaml, with_defaults
 from ..recipes.keys import LSTM, DiffNetRecipe, Recipe
-from .inputs import Splits, inherit, input_hashes, read_splits, starting_recipe
+from .inputs import Splits, inherit, input_hashes, read_splits, reads_corpus, starting_recipe
 
 if TYPE_CHECKING:
     from accelerate import Accelerator
@@ -134,7 +133,9 @@ def train(
             if scores is None:
                 _check_folder(folder, resume, overwrite)
             if push_to_hub:
-                check_repository(push_to_hub, private)
+                corpus = describe_data(getattr(resolved, "corpus", "")) if reads_corpus(resolved) else None
+                planned = {"data": splits.description, "corpus": corpus, "continued": start_from is not None}
+                check_repository(push_to_hub, private, resolved.system, planned)
         accelerator.wait_for_everyone()
         if scores is None:
             scores = _fit(accelerator, resolved, splits, folder, start_from, resume, options, started)

@@ -6,8 +6,7 @@ from result_files import RESULTS, read, table
 from speed_tables import processor
 
 from hf_diffnet.hub.card import model_card
-from hf_diffnet.hub.folder import BUILTIN, SCORES, read_json
-from hf_diffnet.modeling.hub_diffnet import MODEL_ID
+from hf_diffnet.hub.folder import BUILTIN, MODEL_ID, SCORES, read_json
 
 BENCHMARKS = {"socialiqa": "Social IQa", "ecare": "e-CARE", "piqa": "PIQA", "codah": "CODAH"}
 FIGURES = {

@@ -6,7 +6,7 @@ from huggingface_hub import ModelCard
 from tiny_models import ROWS
 
 from hf_diffnet import DiffNetForStoryCloze, ModelError, load_model, push
-from hf_diffnet.modeling import hub_diffnet
+from hf_diffnet.hub import publishing
 
 NAME = "me/model"
 
@@ -96,7 +96,7 @@ def test_a_misspelt_option_creates_no_repository(hub, model):
 
 
 def test_a_hub_that_is_busy_for_a_moment_fails_no_push(tiny, hub, monkeypatch):
-    monkeypatch.setattr(hub_diffnet, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(publishing, "RETRY_SECONDS", (0, 0))
     hub.faults += [("/create", 503), ("/commit/", 503), ("/commit/", 502)]
     push(tiny.trained(), NAME)
     assert hub.repos[NAME]["commits"] == 1 and not hub.faults

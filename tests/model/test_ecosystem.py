@@ -103,7 +103,8 @@ def test_the_stock_trainer_trains_the_model(tiny, tmp_path, encoded):
     trainer.train()
     trainer.save_model(tmp_path / "model")
     assert trainer.predict(data).predictions.argmax(1).tolist() == list(rows["label"])
-    assert hf_diffnet.evaluate_model(tmp_path / "model", rows)["accuracy"] == 1
+    found = hf_diffnet.evaluate_model(tmp_path / "model", rows)
+    assert (found["accuracy"], found["seen_in_training"]) == (1, None)
 
 
 @pytest.fixture(scope="module")
