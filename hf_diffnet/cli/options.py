@@ -68,6 +68,7 @@ def read_options(arguments: argparse.Namespace) -> ReadOptions:
         label_column=arguments.label_column,
         label_base=arguments.label_base,
         labels=_labels(arguments),
+        id_column=getattr(arguments, "id_column", None),
     )
 
 
@@ -91,7 +92,9 @@ def add_model_options(parser: argparse.ArgumentParser, *, stored: bool = True) -
             "repeat it where the files differ",
         )
         parser.add_argument(
-            "--id-column", metavar="NAME", help="the column of ids in predictions:FILE, or none to match by order"
+            "--id-column",
+            metavar="NAME",
+            help="the column of ids in DATA and in predictions:FILE, or none to match those two by order",
         )
 
 

@@ -255,7 +255,8 @@ def find_layout(names: Sequence[str], options: ReadOptions, *, corpus: bool = Fa
         return name if (name := header.get(key)) not in used else None
 
     story_keys = [plain(name) for name in story]
-    identifier = next((name for key in (*ID_NAMES, form.id) if (name := header.get(key))), None)
+    identifier = next((name for name in names if name == options.id_column and name not in used), None)
+    identifier = identifier or next((name for key in (*ID_NAMES, form.id) if (name := header.get(key))), None)
     if story_keys[0] in QUESTION_NAMES and not options.story_column:
         spared = (*used, identifier)
         others = [name for name in names if name not in spared and plain(name) not in (*QUESTION_EXTRAS, *ANSWER_NAMES)]

@@ -22,6 +22,8 @@ class ReadOptions:
     label_column: str | None = None
     label_base: int | None = None
     labels: StrPath | Mapping[str, StrPath] | None = None
+    #: The column of the rows' ids, where the data has one of this name.
+    id_column: str | None = None
 
     def __post_init__(self) -> None:
         if self.label_base not in (None, 0, 1):

@@ -97,6 +97,7 @@ REFUSED = {
     "pred,y_pred\n0,0\n2,2\n1,0\n": "could be in 'pred' or in 'y_pred'",
     "prediction,scores\nA,[1 2 3]\nC,[1 2 3]\nB,[1 2 3]\n": "could be in 'scores' or in 'prediction'",
     "0,0.9\n2,0.6\n1,0.8\n": "--prediction-column 1,2 or --prediction-column 1",
+    "{}": "no column plainly holds predictions",
     "uid,prediction\nq,A\nr,C\ns,B\n": "--id-column uid or --id-column none",
     ",prediction\n2,B\n0,A\n1,C\n": "--id-column 'Unnamed: 0' or --id-column none",
     "example_id,prediction\n10,A\n20,C\n30,B\n": "by the column 'example_id' or by their order",
@@ -154,6 +155,14 @@ def test_a_flag_settles_what_was_refused(text, flags, cli, tmp_path):
     assert cli("evaluate", *words)[0] == 2
     assert json.loads(cli("evaluate", *words, *shlex.split(flags))[1])["accuracy"] == pytest.approx(1 / 3)
     assert [json.loads(line)["label"] for line in cli("predict", *words, *shlex.split(flags))[1].splitlines()] == PICKS
+
+
+def test_one_id_column_serves_the_data_and_the_predictions(cli, tmp_path):
+    rows = [{"example_id": number} | row for number, row in zip((2, 0, 1), ROWS, strict=True)]
+    write_rows(tmp_path / "rows.jsonl", [{key: row[key] for key in row if key != "id"} for row in rows])
+    (tmp_path / "stored.csv").write_text("example_id,prediction\n1,B\n2,A\n0,C\n")
+    words = [f"predictions:{tmp_path / 'stored.csv'}", "--data", tmp_path / "rows.jsonl", "--id-column", "example_id"]
+    assert [json.loads(line)["label"] for line in cli("predict", *words, "--json")[1].splitlines()] == PICKS
 
 
 def test_a_misspelt_prediction_column_is_refused(tmp_path):

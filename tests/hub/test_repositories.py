@@ -70,7 +70,7 @@ def test_the_users_metadata_outlives_a_generated_card_and_tags_are_added(files, 
 
 def test_saving_to_a_new_branch_leaves_main_and_loads_by_revision(tiny, files, model, tmp_path, cli):
     before = dict(files)
-    model.save_pretrained(tmp_path / "saved", push_to_hub=True, repo_id=NAME, revision="dev")
+    model.save_pretrained(tmp_path / "saved", push_to_hub=True, repo_id=NAME, revision="dev", with_hashes=True)
     assert files == before
     assert load_model(NAME, revision="dev", token="hf_read").score(ROWS) == load_model(model).score(ROWS)
     words = ["--data", "sample:test", "--json"]
