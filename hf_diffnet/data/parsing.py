@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Literal
 
 from ..errors import DataError
@@ -21,7 +22,7 @@ from .cells import (
     without_letters,
 )
 from .examples import LETTERS, UNKNOWN, Example
-from .harness_logs import as_row, is_log
+from .harness_logs import LoggedRow, is_log, logged_rows
 from .layouts import FROM_LABEL_FILES, INDEX_NAMES, PASSAGE_NAMES, Layout, find_layout, other_columns, plain
 from .options import NoAnswers, ReadOptions
 from .problems import CONVERT, Problems, Record, RowError, quote, quote_all
@@ -64,15 +65,12 @@ def _contents(cell: Any) -> list[Any]:
 
 def flattened(records: Iterable[Record]) -> Iterator[Record]:
     """Rows that are published inside other rows, or with their columns inside one, made flat."""
-    for record in records:
+    for record in (rest := iter(records)):
         place, values = record
         if isinstance(values, RowError):
             yield record
         elif is_log(values):
-            try:
-                yield Record(place, as_row(values))
-            except RowError as error:
-                yield Record(place, error)
+            yield from logged_rows(chain([record], rest))
         elif isinstance(question := values.get("question"), Mapping) and {"stem", "choices"} <= question.keys():
             yield Record(place, {**values, "question": question["stem"], "choices": question["choices"]})  # as in ARC
         elif isinstance(values.get("questions"), list) and {"article", "options"} <= values.keys():
@@ -139,6 +137,8 @@ def _refuse_joined(cell: Any, column: str) -> None:
 
 
 def _story(values: Mapping[str, Any], layout: Layout) -> list[str]:
+    if isinstance(values, LoggedRow):
+        return values["story"]
     story = to_texts(values, layout.story, "sentence", layout.fewest_sentences, limits.SENTENCES)
     if layout.question and (question := to_text(values[layout.question], layout.question)):
         story.append(COPA_QUESTIONS.get(question.lower(), question))

@@ -10,7 +10,8 @@ from hf_diffnet import evaluate_model
 from hf_diffnet.files import write_json
 from hf_diffnet.modeling.transformer_diffnet import TransformerEncoder
 from hf_diffnet.reproduction.plan import chains
-from hf_diffnet.reproduction.runs import Runner, recipe_of, run_of
+from hf_diffnet.reproduction.records import save_record
+from hf_diffnet.reproduction.runs import Run, Runner, recipe_of, run_of
 from hf_diffnet.reproduction.summary import summarise_table
 from hf_diffnet.reproduction.tables import ROWS
 
@@ -154,6 +155,18 @@ def test_the_estimate_counts_a_probed_model_once_and_only_if_it_must_be_trained(
     assert runner.total_minutes(probes) == runner.total_minutes([whole, *probes]) == 160 + 2 * 24
     write_json(runner._model_folder(whole) / "system.json", {})
     assert runner.total_minutes(probes) == 2 * 24
+
+
+@pytest.mark.parametrize(("row", "key"), [("bert-large", "encoder"), ("pmi", "language_model")])
+def test_two_model_folders_of_one_name_make_two_runs(row, key, tmp_path, monkeypatch):
+    monkeypatch.setattr(Runner, "_digest", lambda _, source: source)
+    run, runners = Run("v1.0", ROWS[row], 0), []
+    for parent, weights in (("a", "one"), ("b", "another"), ("moved", "one")):
+        (folder := tmp_path / parent / "final").mkdir(parents=True)
+        (folder / "model.safetensors").write_text(weights)
+        runners.append(Runner(tmp_path, {key: str(folder)}, None))
+    save_record(tmp_path / "runs" / run.place, runners[0].identity(run), {})
+    assert [runner.finished(run) is not None for runner in runners] == [True, False, True]
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from huggingface_hub import ModelCard
 from tiny_models import ROWS
 
 from hf_diffnet import DiffNetForStoryCloze, ModelError, load_model, push
-from hf_diffnet.modeling import hub_diffnet
+from hf_diffnet.hub import publishing
 
 NAME = "me/model"
 
@@ -70,7 +70,7 @@ def test_the_users_metadata_outlives_a_generated_card_and_tags_are_added(files, 
 
 def test_saving_to_a_new_branch_leaves_main_and_loads_by_revision(tiny, files, model, tmp_path, cli):
     before = dict(files)
-    model.save_pretrained(tmp_path / "saved", push_to_hub=True, repo_id=NAME, revision="dev")
+    model.save_pretrained(tmp_path / "saved", push_to_hub=True, repo_id=NAME, revision="dev", with_hashes=True)
     assert files == before
     assert load_model(NAME, revision="dev", token="hf_read").score(ROWS) == load_model(model).score(ROWS)
     words = ["--data", "sample:test", "--json"]
@@ -96,7 +96,7 @@ def test_a_misspelt_option_creates_no_repository(hub, model):
 
 
 def test_a_hub_that_is_busy_for_a_moment_fails_no_push(tiny, hub, monkeypatch):
-    monkeypatch.setattr(hub_diffnet, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(publishing, "RETRY_SECONDS", (0, 0))
     hub.faults += [("/create", 503), ("/commit/", 503), ("/commit/", 502)]
     push(tiny.trained(), NAME)
     assert hub.repos[NAME]["commits"] == 1 and not hub.faults
