@@ -60,9 +60,12 @@ def fit_weights(
         return weights
     # Log-probabilities are negative and far from 0, so a maximum is no scale for them.
     spread = np.where(standardise & (np.ptp(dense, axis=0) > 0), dense.std(axis=0), 1.0)
-    scale = np.concatenate([counts.max(axis=0).toarray().ravel()[common], spread])
-    values = sparse.hstack([counts[:, common], sparse.csr_matrix(dense - dense.mean(axis=0))], format="csr")
-    regression = LogisticRegression(C=c, max_iter=1000).fit(values @ sparse.diags(1 / scale), right)
+    values, scale = counts[:, common].astype(float, copy=False), np.concatenate([np.zeros(len(common)), spread])
+    np.maximum.at(scale, values.indices, values.data)
+    if dense.size:
+        values = sparse.hstack([values, sparse.csr_matrix(dense - dense.mean(axis=0))], format="csr")
+    values.data *= (1 / scale)[values.indices]
+    regression = LogisticRegression(C=c, max_iter=1000).fit(values, right)
     weights[columns] = regression.coef_[0] / scale
     return weights
 
