@@ -94,11 +94,13 @@ def parse_records(
     at_once: bool = False,
     lone_endings: bool = False,
     keep_columns: bool = False,
+    keep_layout: bool = False,
 ) -> Iterator[Example]:
     """Yield examples until a row is bad. Then read on, unless `at_once`, and raise one error for all the bad rows.
 
     `lone_endings` allows a list of one ending, which a system with a fit can judge.
     With `keep_columns`, an example also has its row's other columns, in JSON's types.
+    With `keep_layout`, it has the `layout` and the `values` that it was read from.
     """
     problems, unanswered, answers = Problems(source), Problems(source), AnswerReader()
     columns: tuple[str, ...] | None = None
@@ -137,6 +139,8 @@ def parse_records(
         elif need in NEEDS_ANSWERS and layout.endings:
             unanswered.add(place, RowError("no answer, though other rows have one.", layout.label))
         if not problems.count and not unanswered.count:
+            if keep_layout:
+                example.update(layout=layout, values=values)  # type: ignore[call-arg]
             yield _with_columns(example, values, others) if others else example
 
     answers.check_base(source, problems.count)

@@ -5,11 +5,10 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..errors import DataError
 from ..files import StrPath
@@ -21,12 +20,12 @@ from .formats.decoding import STDIN, is_pipe, open_raw
 from .formats.json_rows import arriving_records, first_line
 from .hub_data import hub_records, parse_hub_name
 from .label_files import labels_beside, with_labels
-from .layouts import GIVEN_LABELS, LABELS_BESIDE, find_layout
+from .layouts import GIVEN_LABELS, LABELS_BESIDE
 from .nesting import flattened
 from .options import Columns, ReadOptions
 from .overlap import story_key
 from .parsing import IN_MEMORY, NEEDS_ANSWERS, Need, parse_records
-from .problems import Record, RowError
+from .problems import Record
 
 if TYPE_CHECKING:
     from datasets import Dataset, Features
@@ -146,7 +145,9 @@ def _parse(part: Part, labels: tuple[Path, str] | None, need: Need, **how: bool)
     return parse_records(records, source, options, need, **how)
 
 
-def stream_rows(data: Data, options: ReadOptions | None, need: Need, **how: bool) -> Iterator[Example]:
+def stream_rows(
+    data: Data, options: ReadOptions | None, need: Need, watch: Callable[[Record], Record] | None = None, **how: bool
+) -> Iterator[Example]:
     """One pass over DATA. A fault anywhere in it raises by the end of the pass. `how` goes to `parse_records`."""
     options = options or ReadOptions()
     labels = _label_file(data, options)
@@ -156,7 +157,8 @@ def stream_rows(data: Data, options: ReadOptions | None, need: Need, **how: bool
             "`predict --submission`."
         )
     at_once = isinstance(data, Iterator)  # it may never end, so its first bad row is raised at once
-    for part in _parts(data, options):
+    for records, source, columns in _parts(data, options):
+        part = map(watch, records) if watch else records, source, columns
         yield from _parse(part, labels, need, at_once=at_once, **how)
 
 
@@ -170,21 +172,6 @@ def arriving_rows(data: StrPath, options: ReadOptions, *, lone_endings: bool) ->
         )
         rows = _parse((records, str(path), options), labels, "endings", at_once=by_line, lone_endings=lone_endings)
         yield from ([row] for row in rows) if by_line else [list(_within_memory(rows, data))]
-
-
-def answers_come_first(data: Data, options: ReadOptions | None = None) -> bool:
-    """Whether DATA has columns of right and wrong endings, so that its layout alone puts each answer first."""
-    options = options or ReadOptions()
-    labels = _label_file(data, options)
-    if isinstance(data, Iterator) or comes_through_pipe(data) or _named_split(data) or labels:
-        return False
-    for records, _, columns in _parts(data, options):
-        for _, values in records:
-            with suppress(RowError):
-                if not isinstance(values, RowError):
-                    layout = find_layout(list(values), columns)
-                    return layout.right == layout.endings[0]
-    return False
 
 
 def _within_memory(rows: Iterable[Example], data: Data) -> Iterator[Example]:
@@ -222,6 +209,39 @@ def load_examples(
 def load_with_columns(data: Data, options: ReadOptions | None, need: Need) -> list[Example]:
     """Every example, with its row's other columns."""
     return list(_within_memory(stream_rows(data, options, need, keep_columns=True), data))
+
+
+class GivenRow(NamedTuple):
+    """An example, the row that it was read from, and the columns of that row that were read."""
+
+    example: Example
+    values: dict[str, Any]
+    id_column: str | None
+    ending_columns: tuple[str, ...]
+    #: None if the answer is whatever a column of right endings holds.
+    label_column: str | None
+
+
+def load_as_given(data: Data, options: ReadOptions | None) -> list[GivenRow]:
+    """Every example with its answer, beside its row as it came. An answer from another file joins it as `label`."""
+    records: list[Any] = []
+
+    def watch(record: Record) -> Record:
+        records.append(record.values)
+        return record
+
+    rows: Iterable[Any] = _within_memory(stream_rows(data, options, "answers", watch, keep_layout=True), data)
+    read = [(row, records[-1]) for row in rows]
+    nested = len({id(record) for _, record in read}) < len(read)
+    given = []
+    for row, record in read:
+        values, layout = row.pop("values"), row.pop("layout")
+        own, label = dict(values if nested else record), layout.label  # one record of RACE holds several questions
+        if label in (GIVEN_LABELS, LABELS_BESIDE):
+            answer = values[label]
+            own["label"], label = int(answer) if answer.isdecimal() else answer, "label"
+        given.append(GivenRow(row, own, layout.id, layout.endings, label))
+    return given
 
 
 def load_corpus(data: Data, options: ReadOptions | None = None) -> list[Story]:

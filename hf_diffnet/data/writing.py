@@ -12,7 +12,7 @@ from typing import Any
 
 from ..errors import DataError
 from ..files import StrPath, atomic_path
-from .formats.delimited import defuse
+from .formats.delimited import Restored, defuse
 from .problems import one_line, quote
 
 Rows = Iterable[Mapping[str, Any]]
@@ -102,6 +102,35 @@ def write_rows(path: StrPath, rows: Rows) -> None:
     check_output_format(path)
     with atomic_path(path) as temporary:
         _WRITERS[Path(path).suffix.lower()](temporary, rows)
+
+
+def write_as_given(path: StrPath, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Write a user's own rows. Unlike `write_rows`, it changes no value, and adds no key to a row of JSON."""
+    suffix, table = Path(path).suffix.lower(), filled_in(rows)
+    if suffix not in (".json", ".jsonl", ".csv", ".tsv"):
+        return write_rows(path, table)
+    spelt = partial(json.dumps, ensure_ascii=False, default=str)
+
+    def cell(value: Any) -> str:
+        if isinstance(value, list | tuple | dict):
+            return spelt(value)
+        return defuse(value) if isinstance(value, Restored) else "" if value is None else str(value)
+
+    with (
+        atomic_path(path) as temporary,
+        open(temporary, "w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        if suffix == ".json":
+            file.write("[\n" + ",\n".join(map(spelt, rows)) + "\n]\n")
+        elif suffix == ".jsonl":
+            file.writelines(spelt(row) + "\n" for row in rows)
+        elif table:
+            header = list(table[0])
+            had_header = header != [str(number) for number in range(1, len(header) + 1)]
+            for cells in [header] * had_header + [list(map(cell, row.values())) for row in table]:
+                quoting = csv.QUOTE_ALL if any("\r" in text for text in cells) else csv.QUOTE_MINIMAL
+                separator = "," if suffix == ".csv" else "\t"
+                csv.writer(file, delimiter=separator, lineterminator="\n", quoting=quoting).writerow(cells)
 
 
 def write_submission(path: StrPath, predictions: Rows) -> None:

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_diffnet.data.options import ReadOptions
-from hf_diffnet.data.sources import answers_come_first, input_files, load_examples, read_examples
+from hf_diffnet.data.sources import input_files, load_as_given, load_examples, read_examples
 from hf_diffnet.errors import DataError
 
 S, Q, A, B = "Mo dropped an egg.", "What happened?", "It flew.", "It broke."
@@ -69,7 +69,6 @@ def test_a_published_layout_needs_no_options(write, tmp_path, row, story):
     pandas.DataFrame([row]).to_parquet(tmp_path / "rows.parquet")
     for data in (write("rows.jsonl", row), [row], tmp_path / "rows.parquet"):
         assert seen(data) == [(story, [A, B], 1)]
-        assert not answers_come_first(data)
 
 
 def test_a_frame_holds_nested_choices_as_arrays(tmp_path):
@@ -127,13 +126,12 @@ def test_an_option_for_one_column_changes_nothing_else(write, options):
 )
 def test_columns_of_right_and_wrong_endings_put_the_answer_first(write, lines):
     assert seen(write("rows", *lines)) == [([S], [B, A], 0)]
-    assert answers_come_first(write("rows", *lines), ReadOptions())
+    assert load_as_given(write("rows", *lines), None)[0].label_column is None
 
 
 def test_the_right_column_stays_right_in_any_order(write):
     path = write("rows.csv", "story,right,wrong", f"{S},{B},{A}")
     assert seen(path, ending_column="wrong,right") == [([S], [A, B], 1)]
-    assert not answers_come_first(path, ReadOptions(ending_column="wrong,right"))
 
 
 @pytest.mark.parametrize("name", ["dev.jsonl", "dev.jsonl.gz"])

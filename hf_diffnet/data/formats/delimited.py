@@ -21,8 +21,12 @@ def defuse(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
+class Restored(str):
+    """Text whose apostrophe the reader removed, and which gets it back when its row is written as it came."""
+
+
 def restore(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+    return Restored(text[1:]) if text.startswith("'") and _FORMULA.match(text) else text
 
 
 SEPARATORS = "\t,;|"
