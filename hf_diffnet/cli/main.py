@@ -65,14 +65,15 @@ def _show_messages() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-def run_guarded(action: Callable[[], None]) -> int:
-    """Run a command, and give its exit status."""
+def run_guarded(action: Callable[[], int | None]) -> int:
+    """Run a command, and give its exit status: the one that it returns, or 2 for an error."""
     _show_messages()
     # Only the main thread may handle signals, and a TPU's launcher runs the command in another.
     in_main_thread = threading.current_thread() is threading.main_thread()
     previous = signal.signal(signal.SIGTERM, _stop) if in_main_thread else None
+    status = None
     try:
-        action()
+        status = action()
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has what it wanted
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -87,7 +88,7 @@ def run_guarded(action: Callable[[], None]) -> int:
     finally:
         if in_main_thread:
             signal.signal(signal.SIGTERM, previous)
-    return 0
+    return status or 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:

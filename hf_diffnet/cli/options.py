@@ -138,6 +138,7 @@ def given_examples(arguments: argparse.Namespace, *, lone_endings: bool = False)
 def add_report_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", metavar="FILE.html", help="also write the report as one self-contained page")
     parser.add_argument("--json", action="store_true", help="print one JSON object in place of the text")
+    parser.set_defaults(writes_page=True)
 
 
 def check_outputs(arguments: argparse.Namespace, outputs: Sequence[str | None], models: Iterable[str | None]) -> None:
@@ -148,6 +149,11 @@ def check_outputs(arguments: argparse.Namespace, outputs: Sequence[str | None], 
     for output in outputs:
         if output is not None and Path(output).is_dir():
             raise DiffNetError(f"{output!r} is a folder. Name a file to write.")
+    if "writes_page" in arguments and Path(arguments.output or "").suffix.lower() not in ("", ".html", ".htm"):
+        raise DiffNetError(
+            f"--output writes HTML, so {arguments.output!r} must end in .html. "
+            "For the text, or with --json for JSON, redirect standard output."
+        )
 
 
 def show_report(report: "Report", arguments: argparse.Namespace) -> None:
