@@ -9,11 +9,15 @@ from collections.abc import Set as AbstractSet
 from typing import Any, TypeVar
 
 from ..errors import DataError
+from .text import words
 
 WithStory = Mapping[str, Any]
 R = TypeVar("R", bound=WithStory)
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_SENTENCE_END = re.compile(r"[.!?][\"'”’]?\s|[。！？].")
+# In words. In a shorter story one word makes another question, as in "How do you peel an egg?".
+SHORTEST_STORY = 12
 
 
 class _WordsOnly(dict[int, int | None]):
@@ -51,8 +55,25 @@ def row_keys(row: WithStory) -> set[str]:
     return keys
 
 
+def is_generic(story: Sequence[str]) -> bool:
+    """Whether unrelated rows may well share this story: it is one question or one short sentence."""
+    text = " ".join(story).strip()
+    if len(story) > 1 or _SENTENCE_END.search(text):
+        return False
+    return text.endswith(("?", ":", "？", "：")) or len(words(text)) < SHORTEST_STORY
+
+
+def _keys_to_store(row: WithStory) -> set[str]:
+    """`row_keys`, except that a generic story counts only together with its endings."""
+    keys, story = row_keys(row), story_key(row["story"])
+    if story and row.get("endings") and is_generic(row["story"]):
+        return keys - {story} | {_hash(f"row:{story}:{sorted(story_key(ending) or '' for ending in row['endings'])}")}
+    return keys
+
+
 def all_keys(rows: Iterable[WithStory]) -> frozenset[str]:
-    return frozenset(key for row in rows for key in row_keys(row))
+    """What a model's folder records of its training rows."""
+    return frozenset(key for row in rows for key in _keys_to_store(row))
 
 
 def corpus_keys(stories: Sequence[WithStory]) -> frozenset[str]:
@@ -60,8 +81,13 @@ def corpus_keys(stories: Sequence[WithStory]) -> frozenset[str]:
     return all_keys(stories) | all_keys({"story": row["story"][:-1]} for row in stories)
 
 
+def was_seen(row: WithStory, keys: AbstractSet[str]) -> bool:
+    """Whether a record holds the row. One from a corpus, or from an older folder, has a generic story's own hash."""
+    return bool(keys) and not keys.isdisjoint(row_keys(row) | _keys_to_store(row))
+
+
 def count_seen(rows: Iterable[WithStory], keys: AbstractSet[str]) -> int:
-    return sum(any(key in keys for key in row_keys(row)) for row in rows)
+    return sum(was_seen(row, keys) for row in rows)
 
 
 def story_groups(rows: Iterable[WithStory]) -> list[int]:
