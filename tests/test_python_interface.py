@@ -90,7 +90,7 @@ def test_a_model_in_the_middle_of_training_is_scored_as_its_folder_and_left_trai
     for use in (
         lambda given: evaluate_model(given, TEST),
         lambda given: explain(given, pd.DataFrame(TEST[:2])).to_dict(),
-        lambda given: audit(TEST[:12], model=given).to_dict(),
+        lambda given: audit(TEST[:12], model=given, model_name="mine").to_dict(),
     ):
         assert use(model) == use(tiny.trained())
     assert [module.training for module in model.modules()] == modes

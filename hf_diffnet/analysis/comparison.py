@@ -1,18 +1,18 @@
 """Any number of systems on one data set, ranked, with a verdict on each pair."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
-from ..data.examples import bare
 from ..data.options import ReadOptions
-from ..data.sources import Data, describe_data
+from ..data.sources import Data, describe_data, load_as_given
 from ..errors import DiffNetError
 from ..hub.folder import predictions_file
 from ..loading import Models, load_model, locate
 from ..statistics import accuracy, compare, correct_together
-from .audit import find_hard_rows, read_with_layout
+from .audit import find_hard_rows, name_of
 from .evaluation import describe_difference, measure
 from .report import Bar, Findings, Report, bar_lines, on_one_line, paragraph, percent
 
@@ -27,7 +27,19 @@ def _bar(system: Findings, result: Findings, marked: bool) -> Bar:
     return Bar(system["name"], result, f"trained on {seen:,} of the rows" if seen else "", marked)
 
 
+def _headline(systems: Sequence[Findings], close: Sequence[str]) -> str:
+    """`close` names the systems that the first isn't surely better than."""
+    best = systems[0]["accuracy"]
+    tied = [system["name"] for system in systems if math.isclose(system["accuracy"], best)]
+    lead = f"{', '.join(tied[:-1])} and {tied[-1]} tie" if tied[1:] else f"{tied[0]} leads"
+    if rivals := [name for name in close if name not in tied]:
+        return f"{lead}, with {percent(best)}. These rows don't tell {tied[0]} from {', '.join(rivals)}."
+    return f"{lead}, with {percent(best)}." + " It is better than every other." * (len(tied) == 1)
+
+
 class ComparisonReport(Report):
+    """What `compare_models` found."""
+
     template = "comparison.html.jinja"
 
     def _context(self) -> dict[str, Any]:
@@ -35,7 +47,6 @@ class ComparisonReport(Report):
         systems, hard = found["systems"], found["hard_rows"]
         best = systems[0]["name"]
         close = [pair["second"] for pair in found["pairs"] if pair["first"] == best and pair["verdict"] != "better"]
-        verdict = f"These rows don't tell it from {', '.join(close)}." if close else "It is better than every other."
         bars = [_bar(system, system, system["name"] in (best, *close)) for system in systems]
         charts = {"Accuracy": (f"On {found['n']:,} rows, with the 95% interval.", bars, found["chance"])}
         if hard is not None:
@@ -44,7 +55,7 @@ class ComparisonReport(Report):
             charts["Hard rows"] = (text if bars else "The data has too few to measure.", bars, hard["chance"])
         return {
             "title": f"Comparison on {found['data']}",
-            "headline": f"{best} leads, with {percent(systems[0]['accuracy'])}. {verdict}",
+            "headline": _headline(systems, close),
             "charts": charts,
             "pairs_key": PAIRS_KEY,
             "pairs": [(f"{p['first']} against {p['second']}", describe_difference(p)) for p in found["pairs"]],
@@ -60,10 +71,7 @@ class ComparisonReport(Report):
 
 
 def _named(models: Sequence[Models]) -> dict[str, Models]:
-    names = [
-        str(model) if isinstance(model, str | os.PathLike) else getattr(model, "__name__", type(model).__name__)
-        for model in models
-    ]
+    names = list(map(name_of, models))
     return {name + f" ({at + 1})" * (names.count(name) > 1): models[at] for at, name in enumerate(names)}
 
 
@@ -76,24 +84,39 @@ def compare_models(
     seed: int = 0,
     **loading: Any,
 ) -> ComparisonReport:
-    """Rank two or more models on DATA. A mapping gives them their names.
+    """Rank two or more models on one data set, and test whether each pair really differs.
 
-    `hard_rows` adds each one's accuracy on the rows that `audit` calls hard. `loading` goes to `load_model`, and the
-    models are loaded one at a time.
+    Args:
+        models: Each is anything that `load_model` takes. A mapping gives them their names.
+        data: A file, a named split, a Hub data set, or rows in memory. Every row needs its answer.
+        options: Which columns to read, if their names don't tell.
+        hard_rows: Whether to add each model's accuracy on the rows that `audit` calls hard.
+        seed: For the hard rows and the intervals.
+        **loading: Arguments for `load_model`. The models are loaded one at a time.
+
+    Returns:
+        A report that prints as text, and has `to_html` and `to_dict`. That has the `systems`, best first, and a
+        verdict on each of their `pairs`.
+
+    Example:
+        >>> rows = [{"story": "It rained.", "endings": ["We got wet.", "We got dusty."], "label": 0}]
+        >>> models = {"second": lambda story, endings: [0, 1], "first": lambda story, endings: [1, 0]}
+        >>> compare_models(models, rows).to_dict()["systems"][0]["name"]
+        'first'
     """
     if isinstance(models, str) or len(models) < 2:
         raise DiffNetError("A comparison needs two or more models. For one, use evaluate.")
     if seed < 0:
         raise DiffNetError(f"The seed must be 0 or more, not {seed}.")
     named, name = models if isinstance(models, Mapping) else _named(models), describe_data(data)["name"]
-    rows, by_layout = read_with_layout(data, options)
-    rows = list(map(bare, rows))
+    given = load_as_given(data, options)
+    rows = [row.example for row in given]
     for model in named.values():  # a mistyped name mustn't wait for the others' scores
         if predictions_file(model):
             load_model(model, **loading).check(rows)
         elif isinstance(model, str | os.PathLike):
             locate(model, loading.get("revision"), loading.get("token"))
-    hard = find_hard_rows(rows, by_layout, name, seed) if hard_rows else []
+    hard = find_hard_rows(given, name, seed) if hard_rows else []
     systems, earned = [], {}
     for title, model in named.items():
         result, scores, earned[title] = measure(load_model(model, **loading), rows, title)

@@ -107,12 +107,15 @@ def run_probes(
     scores = scores_of(system, examples) if scores is None else scores
     probes: dict[str, Probe] = {}
     changes: dict[str, Comparison] = {}
-    for key, rows in tqdm(probe_examples(examples, seed).items(), "Probes", leave=False, disable=None):
+    if system.stored:
+        blind: list[Example] = [{**example, "story": []} for example in examples]
+        asked = {FULL: list(examples)} | ({} if blind_scores is None else {NO_STORY: blind})
+    else:
+        asked = probe_examples(examples, seed)
+    for key, rows in tqdm(asked.items(), "Probes", leave=False, disable=None):
         changed = [at for at, row in enumerate(rows) if row["story"] != examples[at]["story"]]
         if key == NO_STORY and blind_scores is not None:
             probed = blind_scores
-        elif system.stored and key != FULL:
-            continue
         else:
             fresh = dict(zip(changed, scores_of(system, [rows[at] for at in changed]), strict=True))
             probed = [fresh.get(at, row) for at, row in enumerate(scores)]

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..errors import DataError
+from ..errors import DataError, DiffNetError
 from .options import (
     MODEL_HELP,
     add_data_options,
@@ -29,9 +29,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--without-story", metavar="predictions:FILE", help="for stored predictions, those that were made with no story"
     )
     parser.add_argument(
-        "--clean", metavar="FILE", help="write the rows without repeats and overlap, and the others to FILE's .dropped"
+        "--clean", metavar="FILE", help="write the rows that aren't sure copies, and the others to FILE's .dropped"
     )
     parser.add_argument("--hard-rows", metavar="FILE", help="write the rows that nothing gives away")
+    parser.add_argument("--shuffle", metavar="FILE", help="write all the rows, with their endings in a random order")
+    parser.add_argument(
+        "--fail-on", metavar="any|KIND,...", help="exit with status 1 on such a finding, as in position,overlap"
+    )
+    parser.add_argument("--id-column", metavar="NAME", help="the column of the rows' ids")
     parser.add_argument("--seed", type=int, default=0, help="for the folds, shuffles and tests (default: 0)")
     add_model_options(parser)
     add_report_options(parser)
@@ -43,14 +48,27 @@ def _beside(clean: str) -> str:
     return str(path.parent / f"{path.stem}.dropped{path.suffix}")
 
 
-def run(arguments: argparse.Namespace) -> None:
-    from ..data.writing import check_output_format, filled_in, write_rows
+def _failing_kinds(arguments: argparse.Namespace) -> set[str]:
+    from ..analysis.audit.findings import KINDS
+
+    kinds = set() if arguments.fail_on is None else set(map(str.strip, arguments.fail_on.split(",")))
+    if unknown := sorted(kinds - {"any", *KINDS}):
+        raise DiffNetError(f"--fail-on takes any, or some of {', '.join(KINDS)}. It doesn't know {unknown[0]!r}.")
+    for kind, needed in (("overlap", "train"), ("near_overlap", "train"), ("seen_in_training", "model")):
+        if kind in kinds and not getattr(arguments, needed):
+            raise DiffNetError(f"--fail-on {kind} could never fail without --{needed}.")
+    return set(KINDS) if "any" in kinds else kinds
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ..data.writing import check_output_format, write_as_given
 
     dropped = arguments.clean and _beside(arguments.clean)
-    files = [arguments.hard_rows, arguments.clean, dropped]
+    files = [arguments.hard_rows, arguments.shuffle, arguments.clean, dropped]
     check_outputs(arguments, [arguments.output, *files], [arguments.model, arguments.without_story])
     for path in filter(None, files):
         check_output_format(path)
+    failing = _failing_kinds(arguments)
 
     from ..analysis.audit import audit
 
@@ -63,12 +81,17 @@ def run(arguments: argparse.Namespace) -> None:
         seed=arguments.seed,
         without_story=arguments.without_story and placed(arguments.without_story, arguments),
         clean=bool(arguments.clean),
+        shuffle=bool(arguments.shuffle),
+        id_column=arguments.id_column,
+        model_name=arguments.model,
     )
-    for path, rows in zip(files, (report.hard_rows, report.clean_rows, report.dropped_rows), strict=True):
+    written = (report.hard_rows, report.shuffled_rows, report.clean_rows, report.dropped_rows)
+    for path, rows in zip(files, written, strict=True):
         if path and (rows or path == dropped):
-            write_rows(path, filled_in(rows or []))
+            write_as_given(path, rows or [])
     show_report(report, arguments)
     if arguments.hard_rows and not report.hard_rows:
         raise DataError(f"{arguments.hard_rows} was not written, because the audit found no hard rows.")
     if arguments.clean and not report.clean_rows:
         raise DataError(f"{arguments.clean} was not written, because every row was dropped. {dropped} says why.")
+    return int(any(finding["kind"] in failing for finding in report.to_dict()["findings"]))

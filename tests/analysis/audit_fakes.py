@@ -39,6 +39,10 @@ def row(story, endings=("yes", "no"), label=0, id="row"):
     return {"id": id, "story": list(story), "endings": list(endings), "label": label}
 
 
+def kinds(findings):
+    return [finding["kind"] for finding in findings["findings"]]
+
+
 def random_rows(n, seed=0, endings=2):
     """Rows in which nothing tells the right ending from a wrong one."""
     rng = random.Random(seed)

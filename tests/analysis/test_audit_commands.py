@@ -36,7 +36,7 @@ def test_audit_prints_json_and_writes_the_page_and_the_hard_rows(tmp_path, capsy
     assert main([*command.split(), "--train", "more.jsonl"]) == 0
     findings = json.loads(capsys.readouterr().out)
     assert (findings["overlap"], loaded) == (3, ["mine"])
-    assert f"The endings alone give {findings['ending_only_accuracy']:.0%}" in (tmp_path / "a.html").read_text()
+    assert "The model mine gets" in (tmp_path / "a.html").read_text()
     hard = [json.loads(line) for line in (tmp_path / "hard.jsonl").read_text().splitlines()]
     assert hard == [one for one in rows if one["id"] in findings["hard_rows"]["ids"]]
 
@@ -45,7 +45,7 @@ def test_no_hard_rows_is_an_error_after_the_report(tmp_path, capsys):
     write(tmp_path / "rows.jsonl", plant(random_rows(20), "zest"))
     assert main(["audit", "--data", "rows.jsonl", "--hard-rows", "hard.jsonl"]) == 2
     printed = capsys.readouterr()
-    assert printed.out.startswith("The endings alone give 100%")
+    assert printed.out.startswith("2 findings in 20 rows: answers can be guessed.")
     assert "hard.jsonl was not written" in printed.err
     assert not (tmp_path / "hard.jsonl").exists()
 
@@ -59,6 +59,14 @@ def test_no_hard_rows_is_an_error_after_the_report(tmp_path, capsys):
         ("audit --data rows.jsonl --model m --output x.json --hard-rows x.json", "Two outputs"),
         ("audit --data rows.jsonl --model m --hard-rows hard.txt", "must be one of"),
         ("audit --data rows.jsonl --model m --output .", "is a folder"),
+        ("audit --data rows.jsonl --model m --output rep.md", "must end in .html"),
+        ("compare a b --data rows.jsonl --output rep.json", "must end in .html"),
+        ("explain --data rows.jsonl --output rep.txt", "must end in .html"),
+        ("audit --data rows.jsonl --model m --shuffle rows.jsonl", "is an input"),
+        ("audit --data rows.jsonl --model m --fail-on postion", "doesn't know 'postion'"),
+        ("audit --data rows.jsonl --model m --fail-on overlap", "without --train"),
+        ("audit --data rows.jsonl --id-column qid", "has no column 'qid'"),
+        ("audit --data rows.jsonl --id-column story", "a text or a whole number"),
         ("audit --data rows.jsonl --model m --seed -1", "0 or more"),
         ("explain --data rows.jsonl --output rows.jsonl", "is an input"),
         ("explain . --data sample:test --output rows.jsonl", "is an input"),
@@ -72,6 +80,23 @@ def test_a_mistake_is_refused_before_any_work(tmp_path, capsys, loaded, command,
     assert main(command.split()) == 2
     assert message in capsys.readouterr().err
     assert (loaded, (tmp_path / "rows.jsonl").read_bytes()) == ([], before)
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [
+        ("--data first.jsonl", 0),
+        ("--data first.jsonl --fail-on any", 1),
+        ("--data first.jsonl --fail-on same_row,position", 1),
+        ("--data first.jsonl --fail-on same_row", 0),
+        ("--data rows.jsonl --fail-on any", 0),
+        ("--data rows.jsonl --train rows.jsonl --fail-on overlap", 1),
+        ("--data missing.jsonl --fail-on any", 2),
+    ],
+)
+def test_fail_on_gives_status_1_for_such_a_finding_and_2_stays_for_errors(tmp_path, words, status):
+    write(tmp_path / "first.jsonl", [one | {"label": 0} for one in write(tmp_path / "rows.jsonl", random_rows(30))])
+    assert main(["audit", *words.split()]) == status
 
 
 def test_explain_takes_a_typed_story_and_the_default_model(tmp_path, capsys, loaded):

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from hf_diffnet.analysis.audit import audit
-from hf_diffnet.analysis.audit.cues import feature_significance
-from hf_diffnet.analysis.audit.dependence import linked_folds, shared_covariance
+from hf_diffnet.analysis.audit.cues import Cues
 from hf_diffnet.analysis.audit.endings import Endings
+from hf_diffnet.analysis.audit.significance import shared_covariance
 from hf_diffnet.statistics import accuracy
 
 quickly = settings(max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
@@ -49,7 +49,7 @@ def test_endings_that_change_sides_give_nothing_away(hands):
     assert findings["ending_only_accuracy"] == pytest.approx(findings["chance"], abs=0.1)
     assert (findings["found_nothing"], report.hard_rows) == (True, rows)
     assert findings["repeats"]["endings"] == [one["id"] for one in rows]
-    assert "Endings recur across rows, in 100 of 100" in str(report)
+    assert "recurs in another row: 100" in str(report)
 
 
 def test_a_rows_mirror_in_the_training_data_teaches_nothing():
@@ -80,13 +80,13 @@ def test_a_cue_is_found_where_borrowing_joins_every_row():
 )
 def test_the_words_of_a_reused_ending_are_not_features(hands, stories):
     tables = (Endings.of(dealt(hands, seed, stories)) for seed in range(5))
-    assert sum(feature_significance(table, 0)[1].found.any() for table in tables) <= 1
+    assert sum(Cues(table, {}, 0).features.found.any() for table in tables) <= 1
 
 
 def test_a_word_in_one_storys_answer_counts_at_most_once_however_often_the_story_is_asked():
     rows = dealt([(max(at, 19), 200 + at) for at in range(200)], stories=[max(at, 19) for at in range(200)])
     table = Endings.of(plant(rows[:20], "zest") + rows[20:])
-    columns, tested = feature_significance(table, 0)
+    columns, tested = table.tested_columns, Cues(table, {}, 0).features
     (z,) = tested.z[columns == table.names.index("word:zest")]
     assert 0.7 < z <= 1  # one toss of a coin gives 1, and twenty would give 4.5
 
@@ -94,7 +94,7 @@ def test_a_word_in_one_storys_answer_counts_at_most_once_however_often_the_story
 def test_wrong_endings_from_a_small_pool_are_a_cue_but_not_one_of_style():
     report = audit(dealt([(at, 60 + at // 3) for at in range(60)]))
     assert report.to_dict()["rules"]["recurring"]["accuracy"] == 1
-    assert "Beyond chance: the ending's record in other rows." in str(report).replace("\n", " ")
+    assert [finding["kind"] for finding in report.to_dict()["findings"]] == ["recurring"]
 
 
 @pytest.mark.parametrize("right", [0, 4], ids=["never right", "as often as any"])
@@ -116,7 +116,7 @@ def test_a_favoured_answer_of_two_is_learnt():
 @given(st.integers(0, 99), st.integers(2, 4))
 def test_folds_keep_small_groups_whole_beside_one_that_must_be_split(seed, size):
     hands = [(at, 100 + at // size) for at in range(20)] + [(at, at + 1) for at in range(20, 50)]
-    parts = linked_folds(Endings.of(dealt(hands)), 5, seed)
+    parts = Endings.of(dealt(hands)).folds(5, seed)
     fold_of = {at: number for number, part in enumerate(parts) for at in part}
     assert sorted(sum(parts, [])) == list(range(50)) and list(map(len, parts)) == [10] * 5
     assert all(fold_of[at] == fold_of[at - at % size] for at in range(20))

@@ -2,14 +2,14 @@ import json
 import math
 
 import pytest
-from audit_fakes import LastSentence, clue_rows, plant, random_rows, row, use_fake_tagger
+from audit_fakes import LastSentence, clue_rows, kinds, plant, random_rows, row, use_fake_tagger
 from scipy import sparse
 from scipy.stats import binomtest
 
 from hf_diffnet.analysis.audit import audit
 from hf_diffnet.analysis.audit.endings import Endings
 from hf_diffnet.analysis.audit.significance import maximum_test
-from hf_diffnet.data.overlap import all_keys
+from hf_diffnet.data.overlap import all_keys, count_seen, row_keys
 from hf_diffnet.errors import DataError
 
 
@@ -43,7 +43,7 @@ def test_rows_without_a_cue_seldom_raise_an_alarm():
 
 def test_copies_of_a_row_are_not_evidence_and_stay_in_one_fold():
     findings = audit([one for one in random_rows(40) for _ in range(8)]).to_dict()
-    assert findings["found_nothing"]
+    assert kinds(findings) == ["same_row", "same_id"]
     assert findings["ending_only_accuracy"] < 0.7  # a classifier that had seen a copy would be near 1
 
 
@@ -95,7 +95,7 @@ def test_a_favoured_position_is_named(endings, at, name, title):
     report = audit(rows)
     assert found_rules(report.to_dict()) == [name]
     assert report.to_dict()["rules"][name]["accuracy"] == sum(one["label"] == at for one in rows) / 45
-    assert f"Beyond chance: {title}." in str(report)
+    assert f'[position] The rule "{title}" gets' in str(report)
 
 
 def test_the_last_position_is_found_among_rows_of_any_width():
@@ -125,7 +125,7 @@ def test_a_layout_that_puts_the_answer_first_is_no_cue(form):
     findings = report.to_dict()
     assert (findings["answers_come_first"], findings["found_nothing"], len(report.hard_rows)) == (True, True, 30)
     assert (findings["rules"]["first"]["accuracy"], findings["rules"]["first"]["found"]) == (1, False)
-    assert "layout puts every answer first" in str(report) and "Always the first" not in str(report)
+    assert "One column holds every right ending" in str(report) and "Always the first" not in str(report)
     assert found_rules(audit(form(rows)).to_dict()) == ["first"]
 
 
@@ -142,29 +142,55 @@ def test_a_list_of_training_data_is_read_as_one(tmp_path):
 def test_each_kind_of_repeat_names_its_rows():
     rows = [
         row(["One day."], ["up", "down"], 0, "a"),
-        row(["one  day"], ["Down.", "Up."], 1, "swapped"),
-        row(["One day!"], ["up", "down"], 1, "conflict"),
+        row(["One day."], ["down", "up"], 1, "swapped"),
+        row(["One day."], ["up", "down"], 1, "conflict"),
+        row(["one  day!"], ["Up", "down."], 0, "alike"),
         row(["One day."], ["left", "right"], 0, "new endings"),
-        row(["Another."], ["Same.", "same"], 0, "a"),
+        row(["Another."], ["same", "same"], 0, "a"),
+        row(["A third."], ["Twice.", "twice"], 0, "case"),
     ]
-    assert audit(rows, train=random_rows(10)).to_dict()["repeats"] == {
-        "same_story": ["swapped", "conflict", "new endings"],
+    findings = audit(rows).to_dict()
+    assert findings["repeats"] == {
+        "same_story": ["swapped", "conflict", "alike", "new endings"],
         "same_row": ["swapped", "conflict"],
         "conflicting_answer": ["conflict"],
         "same_id": ["a"],
         "same_endings": ["a"],
-        "endings": ["a", "swapped", "conflict"],
-        "near": [],
+        "similar_endings": ["case"],
+        "endings": ["a", "swapped", "conflict", "alike"],
+        "near": ["alike"],
     }
+    assert kinds(findings) == ["conflicting_answer", "same_row", "same_endings", "same_id", "near"]
+    assert not findings["found_nothing"]
 
 
 def test_overlap_is_by_text_or_by_uuid_and_is_flagged_at_the_top():
     first, second = (f"{digit * 8}-0000-4000-8000-000000000000" for digit in "12")
     train = [row(["Red sky."], id="1"), row(["Blue sea."], id=first), row(["Old oak."], id=second)]
-    rows = [row(["red sky"], id="9"), row(["Mar azul."], id=first), row(["Old oak."], id=second), row(["New."], id="1")]
+    rows = [
+        row(["Red sky."], id="9"),
+        row(["Mar azul."], id=first),
+        row(["Old oak."], id=second),
+        row(["New."], id="1"),
+    ]
     report = audit(rows, train=train)
     assert [report.to_dict()[key] for key in ("overlap", "overlap_by_text", "overlap_by_id")] == [3, 2, 2]
-    assert "holds 3 of the 4 rows" in str(report).split("\n\n")[0]
+    assert "also in the training data: 3 (id 9, " in str(report).split("\n\n")[0]
+    assert not report.to_dict()["found_nothing"]
+
+
+@pytest.mark.parametrize(
+    "question",
+    ["Which of these is true?", "Which one of the following statements about the natural world is most surely true?"],
+)
+def test_a_shared_generic_question_is_no_overlap_and_no_shared_story(question):
+    rows, train = ([one | {"story": [question]} for one in random_rows(40, seed)] for seed in (0, 1))
+    system = LastSentence()
+    system.trained_on = all_keys(train + rows[:1])
+    findings = audit(plant(rows[1:], "zest") + rows[:1], train=train + rows[:1], model=system).to_dict()
+    assert (findings["overlap_ids"], findings["near_overlap_ids"]) == (["0-0"], [])
+    assert (findings["model"]["seen_in_training"], findings["features"][0]["feature"]) == (1, "zest")
+    assert count_seen(rows, frozenset(row_keys(train[0]))) == 40  # a stored record of the story alone still matches
 
 
 @pytest.mark.parametrize("train", [None, plant(random_rows(100, seed=1), "zest", every=2)], ids=["alone", "trained"])
@@ -215,23 +241,38 @@ def test_a_model_is_scored_on_the_hard_rows_alone():
     assert report.to_dict()["model"]["on_hard_rows"]["accuracy"] == pytest.approx(sum(earned) / len(earned))
 
 
-def test_the_report_opens_with_its_findings():
-    lines = str(audit(clue_rows(20), model=LastSentence())).splitlines()
-    assert lines[0] == "The endings alone give 100%, where chance is 50%."
+def test_the_report_opens_with_its_verdict_and_each_finding_with_its_next_step():
+    rows = random_rows(120)
+    assert str(audit(rows)).startswith("The audit found nothing wrong in 120 rows.\n\n")
+    report = audit([one | {"label": int(at % 10 > 0)} for at, one in enumerate(rows)], train=rows[:2])
+    assert str(report).splitlines()[:3] == [
+        "2 findings in 120 rows: answers can be guessed, and rows overlap training data.",
+        '- [position] The rule "always the second ending" gets 90%, where chance is 50%.',
+        "  Next: --shuffle FILE writes the data with its endings in a random order.",
+    ]
+    assert report.to_html().count("<p>Next: ") == 2
+
+
+@pytest.mark.parametrize("n", [1, 4, 40])
+def test_the_report_says_when_there_are_too_few_rows_to_tell(n):
+    report = audit(random_rows(n))
+    assert report.to_dict()["too_few_rows"] and str(report).startswith("Too few rows to tell")
+
+
+def test_the_report_names_the_model():
     assert (
-        "The model gets 100% with the story and 50% without it, and picks the same ending both times in 50% of the "
-        "rows. It uses the story."
-    ) in " ".join(lines[:6])
+        "The model LastSentence gets 100% with the story and 50% without it, and picks the same ending both times in "
+        "50% of the rows. It uses the story."
+    ) in " ".join(str(audit(clue_rows(20), model=LastSentence())).split())
 
 
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (random_rows(4), "needs 5 different stories"),
         ([*random_rows(9), row(["a"], label=-1)], "answer"),
         ([row([f"s{at}"], ["a" * 60_000, "b" * 60_001]) for at in range(500)], "500,000 endings and 60,000,000"),
     ],
-    ids=["too few", "no answer", "too large"],
+    ids=["no answer", "too large"],
 )
 def test_data_that_cannot_be_audited_is_refused(rows, message):
     with pytest.raises(DataError, match=message):

@@ -1,8 +1,10 @@
 import pytest
 from audit_fakes import needs_tagger
+from nltk.tag import PerceptronTagger
 
 from hf_diffnet.analysis.audit import audit
 from hf_diffnet.analysis.audit.repeats import Repeats
+from hf_diffnet.baselines.style_features import tag, tokenize
 from hf_diffnet.data.sources import load_examples
 
 
@@ -22,4 +24,20 @@ def test_the_endings_alone_are_near_the_published_figure():
 
 @pytest.mark.real_data
 def test_nearly_all_of_v15_val_is_in_v10_val():
-    assert Repeats(load_examples("v1.5:val"), load_examples("v1.0:val")).findings()["overlap"] == 1556
+    assert len(Repeats(load_examples("v1.5:val"), load_examples("v1.0:val")).overlap) == 1556
+
+
+@pytest.mark.real_data
+def test_stories_with_a_word_added_are_near_copies_whatever_their_answer():
+    rows = load_examples("v1.0:val")[:100]
+    copies = [{**row, "id": "", "story": ["Once", *row["story"]], "label": at % 2} for at, row in enumerate(rows)]
+    assert len(Repeats(rows + copies, []).kinds["near"]) >= 98
+    assert len(Repeats(copies, rows).near_overlap) >= 98
+
+
+@needs_tagger
+def test_the_tags_are_those_of_nltks_own_tagger():
+    stock = PerceptronTagger()
+    for row in load_examples("sample:test"):
+        tokens = tokenize(" ".join([*row["story"], *row["endings"], "1999 blue-green qzx 7th"]))
+        assert tag(tokens) == [penn_tag for _, penn_tag in stock.tag(tokens)]

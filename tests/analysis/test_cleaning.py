@@ -1,19 +1,20 @@
 """Near copies, suspect answers, `--clean`, and the columns that an audit's files keep."""
 
 import json
+import os
 import random
 
 import numpy as np
+import pandas
 import pytest
-from audit_fakes import LastSentence, clue_rows, plant, random_rows, row, use_fake_tagger
+from audit_fakes import LastSentence, clue_rows, kinds, plant, random_rows, row, use_fake_tagger
 from datasets import load_dataset
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from hf_diffnet import audit, load_examples
+from hf_diffnet import ReadOptions, audit, load_examples
 from hf_diffnet.analysis.audit import cues, endings, significance
-from hf_diffnet.analysis.audit.near_copies import near_copies
-from hf_diffnet.analysis.audit.repeats import Repeats
+from hf_diffnet.analysis.audit.repeats import Repeats, near_copies
 from hf_diffnet.data.writing import write_rows
 
 fake_tagger = pytest.fixture(autouse=True)(use_fake_tagger)
@@ -34,11 +35,11 @@ def with_one_edit(one, rng):
 def test_a_row_with_one_word_changed_added_or_dropped_is_found_and_no_other(seed):
     rng, rows = random.Random(seed), random_rows(30, seed)
     copies = [with_one_edit(one, rng) for one in rows[:10]]
-    assert near_copies(rows + copies, [])[0] == {30 + at: (at, True) for at in range(10)}
-    assert near_copies(copies + random_rows(10, seed + 1), rows) == ({}, {at: (at, True) for at in range(10)})
+    assert near_copies(rows + copies, [])[0] == set(range(30, 40))
+    assert near_copies(copies + random_rows(10, seed + 1), rows) == (set(), set(range(10)))
 
 
-def test_a_short_question_or_a_mirrored_row_that_differs_by_a_word_is_no_copy():
+def test_a_story_that_differs_by_a_word_is_near_whatever_its_endings_and_a_short_question_is_not():
     rows = [
         row(["How do you peel an egg?"], ["Crack the shell.", "Use a saw."]),
         row(["How do you peel an orange?"], ["Pull the rind away.", "Freeze it."]),
@@ -46,7 +47,7 @@ def test_a_short_question_or_a_mirrored_row_that_differs_by_a_word_is_no_copy():
         row([STORY[0], STORY[1].replace("rained", "blew")], WET, 1),
         row([STORY[0], STORY[1].replace("hard", "softly")], ["She walked to school.", "She flew."]),
     ]
-    assert {at: copy.whole for at, copy in near_copies(rows, [])[0].items()} == {4: False}
+    assert near_copies(rows, [])[0] == {3, 4}
 
 
 def flawed():
@@ -56,14 +57,14 @@ def flawed():
         {**rows[2], "id": "again"},
         {**rows[3], "id": "other answer", "label": 1 - rows[3]["label"]},
         with_one_edit(rows[4], random.Random(0)),
-        row(["A story."], ["Twice.", "twice"], id="doubled"),
+        row(["A story."], ["Twice.", "Twice."], id="doubled"),
         row(["Its mirror."], rows[0]["endings"], 1 - rows[0]["label"], "mirror"),
         row(["Its mirror too."], rows[2]["endings"], 1 - rows[2]["label"], "kept mirror"),
         row(rows[5]["story"], ["Another question.", "Its other choice."], id="same story"),
     ]
 
 
-def test_clean_writes_the_rest_with_the_users_columns_and_each_dropped_row_with_its_reason(cli, tmp_path):
+def test_clean_writes_the_rest_as_they_came_and_each_dropped_row_with_its_reason(cli, tmp_path):
     train, rows = flawed()
     own = [
         {"key": at, "id": one["id"], "plot": one["story"], "story": "=1+1", "options": one["endings"], "gold": letter}
@@ -76,23 +77,140 @@ def test_clean_writes_the_rest_with_the_users_columns_and_each_dropped_row_with_
     status, output, _ = cli("audit", *words, "--clean", tmp_path / "clean.csv", "--hard-rows", tmp_path / "hard.jsonl")
     reasons = {
         "0-0": "overlap",
-        "0-1": "near_overlap",
         "0-3": "conflicting_answer",
         "again": "same_row",
         "other answer": "conflicting_answer",
-        "copy of 0-4": "near",
         "doubled": "same_endings",
-        "mirror": "mirrors_a_dropped_row",
     }
     findings = json.loads(output)
     assert (status, {one["id"]: one["reason"] for one in findings["clean"]["dropped"]}) == (0, reasons)
     assert (findings["near_overlap_ids"], findings["repeats"]["near"]) == (["0-1"], ["copy of 0-4"])
-    assert load_examples(tmp_path / "clean.csv") == [one for one in rows if one["id"] not in reasons]
+    kept = load_examples(tmp_path / "clean.csv", ReadOptions(story_column="plot"))
+    assert kept == [one for one in rows if one["id"] not in reasons]
     header, first, *_ = (tmp_path / "clean.dropped.csv").read_text().splitlines()
-    assert header == "id,story,endings,label,key,original_story,dropped_because"
-    assert first.endswith(",0,'=1+1,overlap")
+    assert header == "key,id,plot,story,options,gold,dropped_because"
+    assert ",=1+1," in first and first.endswith(",overlap")
     hard = [json.loads(line) for line in (tmp_path / "hard.jsonl").read_text().splitlines()]
-    assert hard and all(one == rows[one["key"]] | {"key": one["key"], "original_story": "=1+1"} for one in hard)
+    assert hard and all(one == own[one["key"]] for one in hard)
+
+
+SIGNS = """qid,question,A,B,answer,weight
+s1,Find y if y + 2 = 9.,7,11,A,-0.25
+s2,Find y if y - 2 = 9.,7,11,B,+3
+s3,What is 1 - 4?,3,-3,B,=A1
+s4,Which language has the .cs suffix?,C#,C,A,007
+s5,Which one is Python's null?,none,None,B,
+s6,Pick the true claim.,Snow melts.,Snow burns.,A,1e3
+s7,Pick the true claim.,Rocks swim.,Rocks sink.,B,"1,5"
+"""
+
+
+def test_rows_that_differ_only_in_a_sign_or_in_case_are_kept_and_cited_by_their_own_ids(cli, tmp_path):
+    (tmp_path / "signs.csv").write_text(SIGNS)
+    words = ["audit", "--data", tmp_path / "signs.csv", "--story-column", "question", "--json"]
+    findings = json.loads(cli(*words, "--clean", tmp_path / "clean.csv")[1])
+    assert (tmp_path / "clean.csv").read_bytes() == SIGNS.encode()
+    assert (findings["repeats"]["near"], findings["repeats"]["similar_endings"]) == (["s2"], ["s3", "s4", "s5"])
+    assert (findings["id_column"], kinds(findings)) == ("qid", ["near"])
+    assert json.loads(cli(*words, "--id-column", "A")[1])["repeats"]["same_id"] == ["7"]
+
+
+def test_one_id_column_names_the_rows_and_matches_the_predictions(cli, tmp_path):
+    rows = clue_rows(12)
+    write_rows(tmp_path / "rows.csv", [one | {"id": at, "code": one["id"]} for at, one in enumerate(rows)])
+    picks = [{"id": one["id"], "label": one["label"] ^ (one["id"] == "clue-3")} for one in rows]
+    write_rows(tmp_path / "picks.csv", picks[::-1])
+    words = ["--data", tmp_path / "rows.csv", "--model", f"predictions:{tmp_path}/picks.csv", "--id-column", "code"]
+    assert [one["id"] for one in json.loads(cli("audit", *words, "--json")[1])["suspect_labels"]] == ["clue-3"]
+
+
+AWKWARD = st.text("-+=@'\",;\t\né 1.5", max_size=5).map(str.strip)
+
+
+@settings(suppress_health_check=list(HealthCheck), max_examples=20)
+@given(
+    st.lists(st.tuples(AWKWARD, AWKWARD), min_size=1, max_size=4),
+    st.sampled_from([".csv", ".tsv", ".jsonl", ".parquet"]),
+)
+def test_cleaning_a_clean_file_returns_it_unchanged(cli, tmp_path, cells, suffix):
+    rows = [
+        {"note": note, "context": f"Row {at} {sign}".strip(), "B": f"{sign}x", "A": f"{sign}X", "answer": "AB"[at % 2]}
+        for at, (note, sign) in enumerate(cells)
+    ]
+    mine, clean, table = tmp_path / f"mine{suffix}", tmp_path / f"clean{suffix}", pandas.DataFrame(rows)
+    if suffix == ".parquet":
+        table.to_parquet(mine)
+    elif suffix == ".jsonl":
+        mine.write_text("".join(json.dumps(one, ensure_ascii=False) + "\n" for one in rows), encoding="utf-8")
+    else:
+        table.to_csv(mine, sep="," if suffix == ".csv" else "\t", index=False, lineterminator="\n")
+    assert cli("audit", "--data", mine, "--clean", clean)[0] == 0
+    if suffix == ".parquet":
+        assert pandas.read_parquet(clean).equals(table)
+    else:
+        assert clean.read_bytes() == mine.read_bytes()
+
+
+NESTED = {"stem": "Why?", "choices": [{"text": "Rain.", "label": "A"}, {"text": "Sun.", "label": "B"}]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("ours.csv", 'id,story,endings,label,gap\n\'-1,He ran.,"[""He won."", ""He sat.""]",0,-1.5\n', ""),
+        ("bare.tsv", "He ran.\tHe won.\tHe sat.\t0\n", "--story-column 1 --ending-column 2,3 --label-column 4"),
+        ("nested.jsonl", json.dumps({"question": NESTED, "answerKey": "B"}) + "\n", ""),
+    ],
+)
+def test_apostrophes_a_missing_header_and_nesting_come_back_as_they_were(cli, tmp_path, name, text, words):
+    (tmp_path / name).write_text(text)
+    assert cli("audit", "--data", tmp_path / name, *words.split(), "--clean", tmp_path / f"clean-{name}")[0] == 0
+    assert (tmp_path / f"clean-{name}").read_text() == text
+
+
+def test_answers_from_another_file_go_with_their_rows(tmp_path):
+    own = [{"goal": goal, "sol1": "Stir.", "sol2": "Wait."} for goal in ("Mix paint.", "Mix paint.", "Dry paint.")]
+    write_rows(tmp_path / "dev.jsonl", own)
+    (tmp_path / "dev-labels.lst").write_text("0\n0\n1\n")
+    assert audit(tmp_path / "dev.jsonl", clean=True).clean_rows == [own[0] | {"label": 0}, own[2] | {"label": 1}]
+
+
+def test_right_and_wrong_columns_get_one_verdict_from_a_file_a_pipe_and_the_cleaned_file(cli, tmp_path):
+    own = [{"story": one["story"], "right": one["endings"][0], "wrong": one["endings"][1]} for one in random_rows(30)]
+    write_rows(mine := tmp_path / "mine.jsonl", own)
+    reading, writing = os.pipe()
+    os.write(writing, mine.read_bytes())
+    os.close(writing)
+    cli("audit", "--data", mine, "--clean", tmp_path / "clean.csv")
+    for data in ([mine], [f"/dev/fd/{reading}"], [tmp_path / "clean.csv"], [mine, "--ending-column", "wrong,right"]):
+        assert cli("audit", "--data", *data, "--fail-on", "any")[0] == 0
+    os.close(reading)
+
+
+FORMS = {
+    "a list": lambda endings: {"options": endings, "label": 1},
+    "a cell of JSON": lambda endings: {"options": json.dumps(endings), "label": "1"},
+    "letters": lambda endings: dict(zip("ABC", endings, strict=True)) | {"answer": "(b)"},
+    "from 1": lambda endings: {f"ending{n}": text for n, text in enumerate(endings, 1)} | {"AnswerRightEnding": "2"},
+    "text": lambda endings: {"choices": endings, "answer": endings[1]},
+    "keyed": lambda endings: {"choices": {"text": endings, "label": list("ABC")}, "answerKey": "B"},
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_shuffling_ends_a_favoured_position_and_keeps_each_answer(cli, tmp_path, form):
+    rows = random_rows(30, endings=3)
+    own = [{"story": one["story"], **FORMS[form](one["endings"]), "gap": -1.5} for one in rows]
+    write_rows(mine := tmp_path / "mine.jsonl", own)
+    base = ["--label-base", 0] * ("label" in own[0])
+    assert (
+        cli("audit", "--data", mine, *base, "--fail-on", "position", "--shuffle", new := tmp_path / "new.jsonl")[0] == 1
+    )
+    assert cli("audit", "--data", new, "--fail-on", "position")[0] == 0
+    for before, after in zip(rows, load_examples(new), strict=True):
+        assert sorted(after["endings"]) == sorted(before["endings"])
+        assert after["endings"][after["label"]] == before["endings"][1]
+    assert list(json.loads(new.read_text().splitlines()[0])) == list(rows[0] if form == "keyed" else own[0])
 
 
 def test_clean_rows_are_clean():
@@ -109,7 +227,7 @@ def test_the_hard_rows_keep_mirrored_rows_together():
     assert [one["id"] in kept for one in pairs] == [one["id"] in kept for one in mirrors]
 
 
-def test_flipped_answers_are_the_suspects_and_are_flagged_but_not_changed():
+def test_flipped_answers_are_the_suspects_and_are_not_changed():
     rows = clue_rows(40)
     for at in (3, 8):
         rows[at]["label"] = 1 - rows[at]["label"]
@@ -120,8 +238,7 @@ def test_flipped_answers_are_the_suspects_and_are_flagged_but_not_changed():
         {"id": "clue-3", "label": 0, "suggested": 1, "confidence": pytest.approx(1 / (1 + np.exp(-1)))},
     ]
     assert report.to_dict()["model"]["suspect_warnings"] == []
-    assert [one["label"] for one in report.clean_rows] == [one["label"] for one in rows]
-    assert [one["suggested_label"] for one in report.clean_rows[2:4]] == [None, 1]
+    assert report.clean_rows == rows
 
 
 def test_the_report_says_when_the_model_is_too_weak_or_was_trained_on_the_data(tiny):

@@ -43,7 +43,7 @@ def test_names_stay_text_and_equal_systems_are_not_told_apart():
 
     report = compare_models({"<i>a</i>": first, "b\x1b": first}, ROWS, hard_rows=False)
     assert "<i>" not in report.to_html() and "\x1b" not in str(report)
-    assert "These rows don't tell it from b" in " ".join(str(report).split())
+    assert str(report).startswith(r"<i>a</i> and b\x1b tie, with ") and "leads" not in report.to_html()
     names = [one["name"] for one in compare_models([first, first], ROWS[:3]).to_dict()["systems"]]
     assert names == ["first (1)", "first (2)"]
 

@@ -1,40 +1,32 @@
 """Check whether a data set can be answered without its stories, and whether a model reads them."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
-from typing import Any, cast
+import os
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from ...data.examples import Example, bare
+from ...data.examples import Example
 from ...data.options import ReadOptions
-from ...data.overlap import story_groups
-from ...data.sources import Data, answers_come_first, describe_data, load_examples, load_with_columns, several
+from ...data.overlap import count_seen
+from ...data.sources import Data, GivenRow, describe_data, load_as_given, several
 from ...errors import DataError, DiffNetError
 from ...loading import Models, load_model
-from ...statistics import ALPHA
-from .cues import (
-    CROSS_VALIDATED,
-    FIXED_C,
-    FOLDS,
-    LEARNT,
-    TRAINED,
-    Scores,
-    find_giveaways,
-    out_of_fold_scores,
-    shortcut_significance,
-    trained_scores,
-)
+from ...statistics import accuracy, winners
+from ...systems.base import System, scores_of
+from ..probes import NO_STORY, run_probes
+from .cues import CROSS_VALIDATED, FIXED_C, MIN_STORIES, TRAINED, Cues, rule_scores, trained_scores
 from .endings import SAMPLE_CHARACTERS, Endings
-from .findings import AuditReport
-from .hard_rows import MIN_STORIES, hard_row_positions
-from .model import audit_model, suspects
+from .findings import ENOUGH_ROWS, AuditReport
+from .own_rows import cited_ids, ids_in, shuffled
 from .repeats import Repeats
-from .rules import RECURRING, is_position, record_scores, rule_scores
 
 # The common n-grams of every ending are held in memory. The limits are for the data and the training data together.
 MAX_ENDINGS = 500_000
 MAX_ENDING_CHARACTERS = 60_000_000
+LISTED_MISTAKES = 5
+# A model's doubts are trusted from this share of the way from chance to no mistakes: 80% with two endings.
+TRUSTED_FROM = 0.6
 
 
 def _name(sources: Sequence[Data]) -> str:
@@ -54,98 +46,117 @@ def _check_size(rows: Sequence[Example], name: str) -> None:
         )
 
 
-def read_with_layout(data: Data, options: ReadOptions | None) -> tuple[list[Example], bool]:
-    """The rows with their other columns, and whether it is only their layout that puts each answer first."""
-    head = data
-    if isinstance(data, Iterator):
-        head = list(islice(data, 1))
-        data = chain(head, data)
-    return load_with_columns(data, options, "answers"), answers_come_first(head, options)
+def name_of(model: Models) -> str:
+    """What a report calls a model."""
+    if isinstance(model, list | tuple):
+        return " + ".join(map(name_of, model))
+    return str(model) if isinstance(model, str | os.PathLike) else getattr(model, "__name__", type(model).__name__)
 
 
-def _chance(rows: Sequence[Example]) -> float:
-    return float(np.mean([1 / len(row["endings"]) for row in rows]))
+def _read(data: Data, options: ReadOptions | None, id_column: str | None) -> list[GivenRow]:
+    """DATA's rows, with their ids from `id_column` if they have it."""
+    rows = load_as_given(data, options)
+    if id_column is None or not any(id_column in row.values for row in rows):
+        return rows
+    if not (ids := ids_in(rows, id_column)):
+        raise DataError(f"{_name([data])}: the column {id_column!r} needs a text or a whole number in every row.")
+    return [
+        row._replace(example={**row.example, "id": name}, id_column=id_column)
+        for row, name in zip(rows, ids, strict=True)
+    ]
 
 
-def _rules(table: Endings, by_layout: bool) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """The scores of the rules that are tested, and of those that aren't."""
-    fixed = rule_scores(table)
-    untested = {name: fixed.pop(name) for name in list(fixed) if by_layout and is_position(name)}
-    return fixed, untested
+def _placed_by_layout(given: Sequence[GivenRow]) -> bool:
+    """Whether each answer's position only says which column holds the right endings."""
+    return not any(row.label_column for row in given)
 
 
-def _measure_shortcuts(
-    table: Endings, scores: Scores, untested: Scores, seed: int, overlaps: bool
-) -> dict[str, dict[str, Any]]:
-    tested = shortcut_significance(table, scores, seed, (*LEARNT, TRAINED) if overlaps else LEARNT)
-    p_values = dict.fromkeys(untested, 1.0) | dict(zip(scores, tested.p_values.tolist(), strict=True))
-    return {
-        name: {**table.accuracy(values), "p_value": p_values[name], "found": p_values[name] < ALPHA}
-        for name, values in {**untested, **scores}.items()
-    }
-
-
-def _describe_hard_rows(table: Endings, fixed: Scores, positions: list[int], seed: int) -> dict[str, Any]:
-    if not positions:
-        return {"n": 0, "chance": None, "ending_only_accuracy": None, "ids": []}
-    kept = np.isin(np.arange(len(table.rows)), positions)
-    hard = table.keep(kept)
-    scores = fixed[TRAINED][kept[table.owners]] if TRAINED in fixed else out_of_fold_scores(hard, seed)
-    return {
-        "n": len(positions),
-        "chance": _chance(hard.rows),
-        "ending_only_accuracy": hard.accuracy(scores)["accuracy"],
-        "ids": [row["id"] for row in hard.rows],
-    }
-
-
-def find_hard_rows(rows: Sequence[Example], by_layout: bool, name: str, seed: int) -> list[int]:
+def find_hard_rows(given: Sequence[GivenRow], name: str, seed: int) -> list[int]:
     """The positions of the rows that `audit` calls hard without training data."""
-    _check_size(rows, name)
-    if len(set(story_groups(rows))) < MIN_STORIES:
+    _check_size(rows := [row.example for row in given], name)
+    if len(rows) < MIN_STORIES:
         return []
     table = Endings.of(rows)
-    return hard_row_positions(table, _rules(table, by_layout)[0], seed)
+    return Cues(table, rule_scores(table, not _placed_by_layout(given)), seed).hard_rows()[0]
 
 
-def _cues(
-    rows: list[Example], train_rows: list[Example], by_layout: bool, with_hard_rows: bool, seed: int
-) -> tuple[dict[str, Any], list[int] | None]:
-    """The findings on what gives answers away, and the positions of the hard rows."""
+def _audit_cues(
+    rows: list[Example], train_rows: list[Example], by_layout: bool, seed: int
+) -> tuple[Cues, dict[str, Any]]:
     table = Endings.of(rows + train_rows)
     audited = np.arange(len(table.rows)) < len(rows)
     table, train_table = table.keep(audited), table.keep(~audited)
-    fixed, untested = _rules(table, by_layout)
-    learnt = {RECURRING: record_scores(table)}
+    fixed, method, c = rule_scores(table, not by_layout), TRAINED if train_rows else CROSS_VALIDATED, FIXED_C
     if train_rows:
-        method = TRAINED
-        shown, fixed[method], c = trained_scores(table, train_table, seed)
-    else:
-        method, c = CROSS_VALIDATED, FIXED_C
-        shown = learnt[method] = out_of_fold_scores(table, seed)
-    overlaps = bool(np.isin(table.stories, train_table.stories).any())
-    shortcuts = _measure_shortcuts(table, fixed | learnt, untested, seed, overlaps)
-    giveaways = find_giveaways(table, seed)
-    found_nothing = not giveaways["features_found"] and not any(result["found"] for result in shortcuts.values())
-    fair = shortcuts.pop(method)
-    ending_only = {**fair, **table.accuracy(shown), "fair_accuracy": fair["accuracy"], "method": method, "c": c}
-    hard = hard_row_positions(table, fixed, seed) if with_hard_rows else None
-    findings = {
-        "found_nothing": found_nothing,
+        shown, fixed[TRAINED], c = trained_scores(table, train_table, seed)
+    cues = Cues(table, fixed, seed)
+    rules = cues.shortcuts(overlaps=bool(np.isin(table.stories, train_table.stories).any()))
+    fair = rules.pop(method)
+    ending_only = fair | (table.accuracy(shown) if train_rows else {})
+    return cues, {
+        "n": len(rows),
+        "chance": table.chance,
+        "too_few_rows": int(table.distinct.sum()) < ENOUGH_ROWS or table.story_count < MIN_STORIES,
         "ending_only_accuracy": ending_only["accuracy"],
-        "ending_only": ending_only,
-        "rules": shortcuts,
+        "ending_only": ending_only | {"fair_accuracy": fair["accuracy"], "method": method, "c": c},
+        "rules": rules,
         "answers_come_first": by_layout,
         "features_sampled": _characters(rows + train_rows) > SAMPLE_CHARACTERS,
-        **giveaways,
-        "hard_rows": None if hard is None else _describe_hard_rows(table, fixed, hard, seed),
+        **cues.giveaways(),
     }
-    return findings, hard
 
 
-def _flagged(row: Example, suspect: dict[str, Any]) -> Example:
-    flags = {"suggested_label": suspect.get("suggested"), "suggestion_confidence": suspect.get("confidence")}
-    return cast(Example, {**row, **flags})
+def _describe_hard_rows(hard: Cues | None) -> dict[str, Any]:
+    if hard is None:
+        return {"n": 0, "chance": None, "ending_only_accuracy": None, "ids": []}
+    ids, result = [row["id"] for row in hard.table.rows], hard.table.accuracy(hard.classifier)
+    return {"n": len(ids), "chance": hard.table.chance, "ending_only_accuracy": result["accuracy"], "ids": ids}
+
+
+def suspects(rows: Sequence[Example], scores: Sequence[list[float]]) -> dict[int, dict[str, Any]]:
+    """By position, the rows in which the model prefers another ending to the answer, the surest first."""
+    wrong = [at for at, row in enumerate(rows) if row["label"] not in winners(scores[at])]
+    # Where the probability rounds to 1, that of the answer still tells rows apart.
+    wrong.sort(key=lambda at: (-max(scores[at]), scores[at][rows[at]["label"]]))
+    return {
+        at: {
+            "id": rows[at]["id"],
+            "label": rows[at]["label"],
+            "suggested": winners(scores[at])[0],
+            "confidence": max(scores[at]),
+        }
+        for at in wrong
+    }
+
+
+def _audit_model(
+    system: System, rows: Sequence[Example], cited: Sequence[Example], without_story: Models | None, seed: int
+) -> tuple[dict[str, Any], list[list[float]]]:
+    """What a model's scores say about it, and those scores. `cited` has the rows under the ids that a report uses."""
+    blind = None
+    if without_story is not None:
+        blind = scores_of(load_model(without_story), [{**row, "story": []} for row in rows])
+    scores = scores_of(system, rows)
+    result, seen = accuracy(scores, [row["label"] for row in rows]), count_seen(rows, system.trained_on)
+    chance, mistakes = sum(1 / len(row["endings"]) for row in rows) / len(rows), suspects(cited, scores)
+    doubts = {
+        "too_weak": result["accuracy"] < chance + TRUSTED_FROM * (1 - chance),
+        "trained_on_it": seen > 0,
+        "no_scores": len({round(row["confidence"], 12) for row in mistakes.values()}) == 1 < len(mistakes),
+    }
+    probes = run_probes(system, rows, seed, scores=scores, blind_scores=blind)
+    return {
+        **result,
+        "seen_in_training": seen,
+        "probes": probes,
+        "same_pick_without_story": probes[NO_STORY]["same_pick"] if NO_STORY in probes else None,
+        "mistakes": len(mistakes),
+        "confident_mistakes": [
+            {**cited[at], "predicted": mistakes[at]["suggested"], "scores": scores[at]}
+            for at in list(mistakes)[:LISTED_MISTAKES]
+        ],
+        "suspect_warnings": [doubt for doubt, applies in doubts.items() if applies],
+    }, scores
 
 
 def audit(
@@ -158,53 +169,67 @@ def audit(
     seed: int = 0,
     without_story: Models | None = None,
     clean: bool = False,
+    shuffle: bool = False,
+    id_column: str | None = None,
+    model_name: str | None = None,
 ) -> AuditReport:
-    """Audit DATA, or rows in memory. Every row needs its answer.
+    """Look for what lets a test set be answered without reading its stories, and for repeated or leaked rows.
 
-    The classifier that sees only the endings learns from `train`, which is DATA or a list of DATA. Without it, the
-    classifier is cross-validated on `data`.
-    `model`, a system or what `load_model` takes, adds its probes and the suspect answers. It or `hard_rows` selects the
-    report's `hard_rows`. For a `predictions:FILE`, `without_story` is a second one, made with no story.
-    `clean` selects the report's `clean_rows` and `dropped_rows`.
+    Args:
+        data: A file, a named split, a Hub data set, or rows in memory. Every row needs its answer.
+        train: Training data, or a list of it. It is searched for overlap, and teaches the classifier that sees only
+            the endings. Without it, that classifier is cross-validated on `data`.
+        model: Anything that `load_model` takes. The report then says whether it reads the story, how it does on the
+            hard rows, and which answers it doubts.
+        options: Which columns to read, if their names don't tell.
+        hard_rows: Whether to give the report's `hard_rows`, which nothing gives away.
+        seed: For the folds, the shuffles and the tests.
+        without_story: For a `predictions:FILE` model, a second such file that was made with no story.
+        clean: Whether to give the report's `clean_rows` and `dropped_rows`.
+        shuffle: Whether to give the report's `shuffled_rows`, whose endings are in a random order.
+        id_column: The column of the rows' ids.
+        model_name: What the report calls the model. The default is its path, or the name of its function or class.
+
+    Returns:
+        A report that prints as text, and has `to_dict` and `to_html`.
+
+    Example:
+        >>> report = audit("sample:test", train="sample:test")
+        >>> [finding["kind"] for finding in report.to_dict()["findings"]]
+        ['overlap']
     """
     if seed < 0:
         raise DiffNetError(f"The seed must be 0 or more, not {seed}.")
     if without_story is not None and model is None:
         raise DiffNetError("--without-story is compared with --model, which is missing.")
-    whole_rows, by_layout = read_with_layout(data, options)
-    rows, train_sources = list(map(bare, whole_rows)), several(train)
-    train_rows = [row for source in train_sources for row in load_examples(source, options, answers="required")]
-    _check_size(rows + train_rows, _name([data, *train_sources]))
-    if not train_rows and (stories := len(set(story_groups(rows)))) < FOLDS:
-        raise DataError(
-            f"Cross-validation needs {FOLDS} different stories, and {describe_data(data)['name']} has {stories}. "
-            "Add rows, or give training data with --train."
-        )
-    # The model goes first, so that one which doesn't suit the data fails before the long part.
+    given, sources = _read(data, options, id_column), several(train)
+    rows = [row.example for row in given]
+    train_rows = [row.example for source in sources for row in _read(source, options, id_column)]
+    _check_size(rows + train_rows, _name([data, *sources]))
     system = None if model is None else load_model(model)
-    blind = None if without_story is None else load_model(without_story).score({**row, "story": []} for row in rows)
-    scores = [] if system is None else system.score(rows)
-    doubted = {} if system is None else suspects(rows, scores)
+    if id_column not in (None, given[0].id_column) and not (system and system.stored):  # or it is the predictions' own
+        raise DataError(f"{_name([data])} has no column {id_column!r}. Its columns are {list(given[0].values)}.")
+    column, ids = cited_ids(given)
+    cited: list[Example] = [{**row, "id": name} for row, name in zip(rows, ids, strict=True)]
+    # The model goes first, so that one which doesn't suit the data fails before the long part.
+    of_model, scores = ({}, []) if system is None else _audit_model(system, rows, cited, without_story, seed)
 
+    cues, of_cues = _audit_cues(cited, train_rows, _placed_by_layout(given), seed)
     repeats = Repeats(rows, train_rows)
-    cues, hard = _cues(rows, train_rows, by_layout, hard_rows or system is not None, seed)
-    dropped = repeats.dropped() if clean else {}
-    reasons = [{"id": rows[at]["id"], "reason": reason} for at, reason in dropped.items()]
-    findings = {
-        "data": describe_data(data)["name"],
-        "train": _name(train_sources) or None,
-        "seed": seed,
-        "n": len(rows),
-        "chance": _chance(rows),
-        **cues,
-        **repeats.findings(),
-        "model": None if system is None else audit_model(system, rows, scores, blind, hard or [], seed),
-        "suspect_labels": None if system is None else list(doubted.values()),
-        "clean": {"n": len(rows) - len(dropped), "dropped": reasons} if clean else None,
-    }
-    report = AuditReport(findings, None if hard is None else [whole_rows[at] for at in hard])
+    found: dict[str, Any] = {"data": _name([data]), "train": _name(sources) or None, "seed": seed, "id_column": column}
+    found |= of_cues | repeats.findings(ids) | dict.fromkeys(["hard_rows", "model", "suspect_labels", "clean"])
+    own_rows = {"shuffled_rows": shuffled(given, seed)} if shuffle else {}
+    if hard_rows or system:
+        hard, hard_cues = cues.hard_rows()
+        found["hard_rows"], own_rows["hard_rows"] = _describe_hard_rows(hard_cues), [given[at].values for at in hard]
+    if model is not None:
+        on_hard_rows = accuracy([scores[at] for at in hard], [rows[at]["label"] for at in hard]) if hard else None
+        found["model"] = {"name": model_name or name_of(model), **of_model, "on_hard_rows": on_hard_rows}
+        found["suspect_labels"] = list(suspects(cited, scores).values())
     if clean:
-        kept = (at for at in range(len(rows)) if at not in dropped)
-        report.clean_rows = [_flagged(whole_rows[at], doubted.get(at, {})) if system else whole_rows[at] for at in kept]
-        report.dropped_rows = [{**whole_rows[at], "dropped_because": reason} for at, reason in dropped.items()]
-    return report
+        dropped = repeats.dropped()
+        reasons = [{"id": ids[at], "reason": reason} for at, reason in dropped.items()]
+        found["clean"] = {"n": len(rows) - len(dropped), "dropped": reasons}
+        own_rows["clean_rows"] = [row.values for at, row in enumerate(given) if at not in dropped]
+        own_rows["dropped_rows"] = [given[at].values | {"dropped_because": reason} for at, reason in dropped.items()]
+    return AuditReport(found, **own_rows)

@@ -1,31 +1,43 @@
 """A data set as one table with a line for each ending, so that an audit can refit and reshuffle it cheaply."""
 
-from collections.abc import Sequence
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, compress, count
 from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.stats import binom
-from sklearn.feature_extraction import DictVectorizer
 
 from ...baselines.style import MIN_OCCURRENCES, right_endings
-from ...baselines.style_features import LENGTH, style_features
+from ...baselines.style_features import LENGTH, style_grams
 from ...data.examples import Example
-from ...data.overlap import story_groups
+from ...data.overlap import folds, is_generic, story_groups
 from ...data.text import wording, words
 from ...statistics import ALPHA, TIE_TOLERANCE, Accuracy, wilson_interval
 
 WORD = "word"
 # Past this many characters of endings, the features are those that are common in a random part of this size.
 SAMPLE_CHARACTERS = 6_000_000
+# More rows than this with the same endings or question merely share a form, as rows of yes and no do.
+MOST_RELATED = 10
 
 
-def row_identities(rows: Sequence[Example]) -> list[tuple[int, tuple[str, ...]]]:
-    """Equal for rows that have the same story and the same endings, in any order."""
-    groups = story_groups(rows)
-    return [(group, tuple(sorted(map(wording, row["endings"])))) for group, row in zip(groups, rows, strict=True)]
+def numbered(keys: Iterable[Hashable]) -> np.ndarray:
+    """A number for each key, from 0 in order of appearance, and equal for equal keys."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=int)
+
+
+def is_first(keys: Iterable[Hashable]) -> np.ndarray:
+    """For each key, whether no earlier one equals it."""
+    numbers = numbered(keys)
+    return np.diff(np.maximum.accumulate(numbers), prepend=-1) > 0
 
 
 def membership(groups: np.ndarray) -> sparse.csr_matrix:
@@ -33,67 +45,80 @@ def membership(groups: np.ndarray) -> sparse.csr_matrix:
     return sparse.csr_matrix((np.ones(len(groups)), (groups, np.arange(len(groups)))))
 
 
-def _links(rows: Sequence[Example], stories: np.ndarray) -> np.ndarray:
+def _links(rows: Sequence[Example], stories: np.ndarray, texts: np.ndarray) -> np.ndarray:
     """A number for each ending, equal for those with the same wording, except for stock endings.
 
     A stock ending, such as a "None of these" that is never right, leans beyond chance over many stories. That is a cue
     to be learnt and reported, and no leak, so each of its lines gets a number of its own.
     """
-    numbers: dict[str, int] = {}
-    texts = np.array([numbers.setdefault(wording(text), len(numbers)) for row in rows for text in row["endings"]])
     sizes = np.array([len(row["endings"]) for row in rows])
-    _, once = np.unique([texts, stories.repeat(sizes)], axis=1, return_index=True)
+    once = is_first(zip(texts.tolist(), stories.repeat(sizes).tolist(), strict=True))
     seen = np.bincount(texts[once])
     right, expected = (np.bincount(texts[once], each[once]) for each in (right_endings(rows), 1 / sizes.repeat(sizes)))
     tail = np.minimum(binom.cdf(right, seen, expected / seen), binom.sf(right - 1, seen, expected / seen))
     common = seen >= MIN_OCCURRENCES
     stock = common & (2 * tail * common.sum() < ALPHA)
-    return np.where(stock[texts], len(numbers) + np.arange(len(texts)), texts)
+    return np.where(stock[texts], len(seen) + np.arange(len(texts)), texts)
 
 
-def _features(ending: str) -> dict[str, int]:
-    return dict.fromkeys((f"{WORD}:{word}" for word in words(ending)), 1) | style_features(ending)
-
-
-def _small(counts: sparse.csr_matrix) -> sparse.csr_matrix:
-    return sparse.csr_matrix(counts.minimum(np.iinfo(np.uint16).max), dtype=np.uint16)
+def _count(endings: Sequence[str], columns: defaultdict[str, int]) -> sparse.csr_matrix:
+    """(endings, columns): the count of each style feature, and 1 for each word."""
+    found, ends = array("i"), [0]
+    for ending in endings:
+        grams, length = style_grams(ending)
+        found.extend(map(columns.__getitem__, grams + [LENGTH] * length + [f"{WORD}:{w}" for w in set(words(ending))]))
+        ends.append(len(found))
+    counts = sparse.csr_matrix((np.ones(len(found), np.int32), found, ends), shape=(len(endings), len(columns)))
+    counts.sum_duplicates()
+    return counts.minimum(np.iinfo(np.uint16).max).astype(np.uint16)
 
 
 def _count_features(endings: Sequence[str]) -> tuple[sparse.csr_matrix, list[str]]:
     """The counts of the features that are common enough to learn from or to test, and their names."""
     order = np.random.default_rng(0).permutation(len(endings))
     first, *rest = np.array_split(order, -(-sum(map(len, endings)) // SAMPLE_CHARACTERS))
-    vectorizer = DictVectorizer(dtype=np.float32)
-    counts = sparse.csr_matrix(vectorizer.fit_transform(_features(endings[at]) for at in first))
-    common = (np.asarray(counts.sum(axis=0)).ravel() >= MIN_OCCURRENCES) | (np.arange(counts.shape[1]) == 0)
-    vectorizer.restrict(common)
-    parts = [_small(counts[:, common])]
-    parts += (_small(sparse.csr_matrix(vectorizer.transform(_features(endings[at]) for at in part))) for part in rest)
-    counts, parts = sparse.vstack(parts, format="csr"), []
-    return counts[np.argsort(order)], vectorizer.feature_names_
+    columns: defaultdict[str, int] = defaultdict(count().__next__)
+    counts = _count([endings[at] for at in first], columns)
+    names = sorted({LENGTH, *compress(columns, np.bincount(counts.indices, counts.data) >= MIN_OCCURRENCES)})
+    parts = [counts[:, [columns[name] for name in names]]]
+    for part in rest:
+        columns = defaultdict(count(len(names)).__next__, zip(names, count()))
+        parts.append(_count([endings[at] for at in part], columns)[:, : len(names)])
+    return sparse.vstack(parts, format="csr")[np.argsort(order)].sorted_indices(), names
 
 
 @dataclass(frozen=True)
 class Endings:
+    """Rows with their answers, and the features of each of their endings."""
+
     rows: Sequence[Example]
     #: (endings, names): how often an ending has each style feature, and whether it has each plain word.
     counts: sparse.csr_matrix
     names: list[str]
     #: (rows,): equal for rows that tell the same story.
     stories: np.ndarray
-    #: (endings,): equal for an ending that recurs.
+    #: (rows,): equal for rows that offer the same endings, in any order.
+    menus: np.ndarray
+    #: (endings,): equal for endings with the same wording.
+    texts: np.ndarray
+    #: (endings,): the same, except for stock endings.
     links: np.ndarray
 
     @classmethod
     def of(cls, rows: Sequence[Example]) -> Self:
         counts, names = _count_features([ending for row in rows for ending in row["endings"]])
-        stories = np.array(story_groups(rows))
-        return cls(rows, counts, names, stories, _links(rows, stories))
+        wordings = [list(map(wording, row["endings"])) for row in rows]
+        menus, texts = numbered(tuple(sorted(own)) for own in wordings), numbered(chain.from_iterable(wordings))
+        groups = np.array(story_groups(rows))
+        # A question that heads many rows, such as "Which of these is true?", doesn't make them one story.
+        heading = (np.bincount(groups)[groups] > MOST_RELATED) & [is_generic(row["story"]) for row in rows]
+        stories = numbered(zip(groups, np.where(heading, menus, -1), strict=True))
+        return cls(rows, counts, names, stories, menus, texts, _links(rows, stories, texts))
 
     @cached_property
-    def style_columns(self) -> np.ndarray:
-        """What the classifier learns from."""
-        return np.flatnonzero([not name.startswith(WORD) for name in self.names])
+    def style_counts(self) -> sparse.csr_matrix:
+        """What the classifier learns from. The names are sorted, so the words come last."""
+        return self.counts[:, : bisect_left(self.names, WORD)]
 
     @cached_property
     def tested_columns(self) -> np.ndarray:
@@ -136,8 +161,39 @@ class Endings:
     @cached_property
     def distinct(self) -> np.ndarray:
         """(rows,): false for a row that repeats an earlier one, and so is no further evidence of anything."""
-        first: dict[object, int] = {}
-        return np.array([first.setdefault(key, at) == at for at, key in enumerate(row_identities(self.rows))])
+        return is_first(zip(self.stories.tolist(), self.menus.tolist(), strict=True))
+
+    @cached_property
+    def mirrors(self) -> np.ndarray:
+        """(rows,): equal for a few rows that balance each other: they have the same endings, and different answers."""
+        answers = is_first(zip(self.menus, self.texts[self.right], strict=True))
+        rows, answers = (np.bincount(self.menus, each)[self.menus] for each in (self.distinct, answers))
+        mirrored = (rows > 1) & (rows <= MOST_RELATED) & (answers > 1)
+        return numbered(np.where(mirrored, self.menus, -1 - np.arange(len(self.rows))))
+
+    @cached_property
+    def shared(self) -> sparse.csr_matrix:
+        """(stories and endings, rows): 1 where a row has it."""
+        endings = membership(self.links) @ membership(self.owners).T
+        return sparse.vstack([membership(self.stories), endings > 0], format="csr", dtype=float)
+
+    @property
+    def chance(self) -> float:
+        return float(np.mean(1 / self.sizes))
+
+    def folds(self, k: int, seed: int) -> list[list[int]]:
+        """The rows of `k` folds, or of one if there are too few stories.
+
+        Rows that a chain of shared stories or endings joins stay together, if they fit in a fold. Borrowed endings can
+        chain nearly all the rows. Such a group is split by story, so an ending may be in two folds.
+        """
+        n = len(self.rows)
+        if self.story_count < k:
+            return [list(range(n))]
+        groups = connected_components(sparse.bmat([[None, self.shared.T], [self.shared, None]]))[1][:n]
+        groups = np.where(np.bincount(groups)[groups] > n / k, -1 - self.stories, groups)
+        groups = groups if len(np.unique(groups)) >= k else self.stories
+        return folds([{"story": str(group)} for group in groups - groups.min()], k, seed)
 
     def picks(self, scores: np.ndarray) -> np.ndarray:
         """(endings,): the credit that its row would earn from these scores if it were the answer."""
@@ -157,4 +213,5 @@ class Endings:
             return self
         lines = kept[self.owners]
         rows = [row for row, wanted in zip(self.rows, kept, strict=True) if wanted]
-        return type(self)(rows, self.counts[lines], self.names, self.stories[kept], self.links[lines])
+        numbers = self.stories[kept], self.menus[kept], self.texts[lines], self.links[lines]
+        return type(self)(rows, self.counts[lines], self.names, *numbers)

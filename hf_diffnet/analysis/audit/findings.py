@@ -1,29 +1,58 @@
 """An audit's findings in plain words. The terminal and the page show the same sections."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...data.examples import Example
 from ..probes import FULL, MAX_POSITION, NO_STORY, WITHOUT
 from ..report import Bar, Findings, Report, bar_lines, interval, on_one_line, paragraph, percent
-from .cues import CROSS_VALIDATED, FOLDS
+from .cues import CROSS_VALIDATED, FOLDS, LAST, LATER_POSITION, MIN_STORIES, ORDINALS, RECURRING, is_position
 from .endings import SAMPLE_CHARACTERS
-from .hard_rows import MIN_STORIES
-from .repeats import REASONS
-from .rules import LATER_POSITION, RECURRING, is_position, rule_title
 
 LISTED_IDS = 5
-# From this share of the rows, recurring endings are worth a line at the top.
-MANY_RECURRING = 0.1
-REPEAT_TITLES = {
-    "same_story": "Rows that repeat an earlier story",
-    "same_row": "Rows that repeat an earlier story and its endings",
+# The size at which the audit's power was measured. With fewer rows, finding no cue says little.
+ENOUGH_ROWS = 100
+# Each rule's kind of finding, and its title.
+RULES = {name: ("position", f"Always the {name} ending") for name in (*ORDINALS, LAST)} | {
+    "longest": ("length", "The longest ending"),
+    "shortest": ("length", "The shortest ending"),
+    "most_shared_words": ("shared_words", "Most words shared with the story"),
+    RECURRING: ("recurring", "The ending's record in other rows"),
+}
+GUESSED, REPEATED = "answers can be guessed", "the data has repeats"
+LEAKED, ALIKE = "rows overlap training data", "some rows may be copies"
+_HARD_ROWS = "or test on the rows that --hard-rows FILE writes."
+_CLEAN = "--clean FILE writes the data without them."
+_DOUBTFUL = "Read them, and remove those that are copies. --clean keeps them, since one sign can change an answer."
+#: Each kind of finding, with its part of the verdict and its next step.
+KINDS = {
+    "position": (GUESSED, "--shuffle FILE writes the data with its endings in a random order."),
+    "length": (GUESSED, f"Even out the endings' lengths, {_HARD_ROWS}"),
+    "shared_words": (GUESSED, f"Let right and wrong endings use the story's words equally, {_HARD_ROWS}"),
+    "recurring": (GUESSED, f"Give each row endings of its own, {_HARD_ROWS}"),
+    "style": (GUESSED, f"Have right and wrong endings written in the same way, {_HARD_ROWS}"),
+    "features": (GUESSED, f"Rewrite the endings that have them, {_HARD_ROWS}"),
+    "conflicting_answer": (REPEATED, f"Correct the answers, or drop both rows: {_CLEAN}"),
+    "same_row": (REPEATED, _CLEAN),
+    "same_endings": (REPEATED, f"Replace one of the two endings, or drop the rows: {_CLEAN}"),
+    "same_id": (REPEATED, "Give each row its own id, or name another column with --id-column."),
+    "near": (ALIKE, _DOUBTFUL),
+    "overlap": (LEAKED, _CLEAN),
+    "near_overlap": (ALIKE, _DOUBTFUL),
+    "seen_in_training": (LEAKED, "Measure it on rows that it hasn't seen. --train with --clean FILE writes those."),
+}
+ROW_TITLES = {
     "conflicting_answer": "Repeated rows with a different answer",
-    "same_id": "Rows that repeat an earlier id",
+    "same_row": "Rows that repeat an earlier story and its endings",
     "same_endings": "Rows in which two endings are the same",
-    "endings": "Rows with an ending that recurs in another row",
+    "same_id": "Rows that repeat an earlier id",
     "near": "Rows that nearly repeat an earlier row, or its story",
+    "overlap": "Rows that are also in the training data",
+    "near_overlap": "Rows that nearly repeat a training row, or its story",
+    "same_story": "Rows that repeat an earlier story",
+    "endings": "Rows with an ending that recurs in another row",
+    "similar_endings": "Rows in which two endings differ only in case, spacing or signs",
 }
 SUSPECT_WARNINGS = {
     "too_weak": "The model is too weak on this data to be trusted: most of these are likely its own mistakes.",
@@ -45,33 +74,56 @@ def _count(number: int, noun: str = "row") -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _some_ids(ids: Sequence[str]) -> str:
-    more = f" and {len(ids) - LISTED_IDS:,} more" if len(ids) > LISTED_IDS else ""
-    return ", ".join(ids[:LISTED_IDS]) + more
+def _row_lines(findings: Findings) -> dict[str, str]:
+    """For each kind of repeat or overlap that the data has, its number and its first ids."""
+    ids = findings["repeats"] | {"overlap": findings["overlap_ids"], "near_overlap": findings["near_overlap_ids"]}
+    named = f"{findings['id_column']} " if findings["id_column"] else "counting from 0, at "
+    return {
+        kind: f"{title}: {len(own):,} ({named}{', '.join(own[:LISTED_IDS])}{' and more' * (len(own) > LISTED_IDS)})."
+        for kind, title in ROW_TITLES.items()
+        if (own := ids[kind])
+    }
 
 
-def headline(findings: Findings) -> str:
-    accuracy, chance = percent(findings["ending_only_accuracy"], 0), percent(findings["chance"], 0)
-    return f"The endings alone give {accuracy}, where chance is {chance}."
+def _rule(name: str) -> tuple[str, str]:
+    return RULES.get(name) or ("position", f"Always ending {name.removeprefix(LATER_POSITION)}")
+
+
+def _listed(findings: Findings) -> list[dict[str, str]]:
+    """One finding for each kind that the audit found."""
+    texts, chance = _row_lines(findings), f"where chance is {percent(findings['chance'], 0)}"
+    # Where one rule wins, its opposites lose. The winner comes last, and stands for its kind.
+    for name, rule in sorted(findings["rules"].items(), key=lambda item: item[1]["accuracy"]):
+        if rule["found"]:
+            kind, title = _rule(name)
+            backwards = ", so avoiding its pick works" * (rule["accuracy"] < findings["chance"])
+            texts[kind] = f'The rule "{title.lower()}" gets {percent(rule["accuracy"], 0)}, {chance}{backwards}.'
+    if (style := findings["ending_only"])["found"]:
+        texts["style"] = f"The style of the endings alone gives {percent(style['fair_accuracy'], 0)}, {chance}."
+    if features := findings["features"]:
+        strongest = ", ".join(f'"{feature["feature"]}"' for feature in features[:3])
+        texts["features"] = f"Particular words or patterns mark right or wrong endings, above all {strongest}."
+    if (model := findings["model"]) and (seen := model["seen_in_training"]):
+        texts["seen_in_training"] = f"{model['name']} was trained on {seen:,} of these rows, which flatters it."
+    return [
+        {"kind": kind, "text": texts[kind], "next_step": step} for kind, (_, step) in KINDS.items() if kind in texts
+    ]
 
 
 def _verdict(findings: Findings) -> str:
-    if findings["found_nothing"]:
-        return f"The audit found nothing that gives the answers away in these {_count(findings['n'])}."
-    causes = ["the style of the endings"] if findings["ending_only"]["found"] else []
-    found = {name: rule["accuracy"] > findings["chance"] for name, rule in findings["rules"].items() if rule["found"]}
-    # Where one rule wins, its opposites lose, and naming those adds nothing.
-    winning = [rule_title(name).lower() for name, above in found.items() if above]
-    causes += winning or [f'avoiding the pick of "{rule_title(name).lower()}"' for name in found]
-    if findings["features_found"]:
-        causes.append("particular words or patterns")
-    return f"Answers can be guessed without understanding the story. Beyond chance: {'; '.join(causes)}."
+    rows = _count(findings["n"])
+    if faults := list(dict.fromkeys(KINDS[finding["kind"]][0] for finding in findings["findings"])):
+        return f"{_count(len(findings['findings']), 'finding')} in {rows}: {', and '.join(faults)}."
+    if findings["too_few_rows"]:
+        return f"Too few rows to tell: the audit found nothing in {rows}."
+    return f"The audit found nothing wrong in {rows}."
 
 
 def _model_verdict(model: Findings) -> str:
+    gets = f"The model {model['name']} gets {percent(model['accuracy'], 0)}"
     if not (blind := model["probes"].get(NO_STORY)):
         return (
-            f"The model gets {percent(model['accuracy'], 0)}. Stored predictions can't be asked about a changed story. "
+            f"{gets}. Stored predictions can't be asked about a changed story. "
             "To see whether it reads the story, give those that it made with none as --without-story."
         )
     reading = {
@@ -80,27 +132,20 @@ def _model_verdict(model: Findings) -> str:
         "inconclusive": "These rows don't show that it needs the story.",
     }[blind["change"]["verdict"]]
     return (
-        f"The model gets {percent(model['accuracy'], 0)} with the story and {percent(blind['accuracy'], 0)} "
-        f"without it, and picks the same ending both times in {percent(blind['same_pick'], 0)} of the rows. {reading}"
+        f"{gets} with the story and {percent(blind['accuracy'], 0)} without it, "
+        f"and picks the same ending both times in {percent(blind['same_pick'], 0)} of the rows. {reading}"
     )
 
 
-def summary(findings: Findings) -> list[str]:
-    lines = [_verdict(findings)]
-    if findings["answers_come_first"]:
-        lines.append("The data's layout puts every answer first, so position is not counted as a cue.")
-    if (recurring := len(findings["repeats"]["endings"])) >= MANY_RECURRING * findings["n"]:
-        lines.append(f"Endings recur across rows, in {recurring:,} of {findings['n']:,}. The tests allow for that.")
-    if findings["overlap"]:
+def _notes(findings: Findings) -> list[str]:
+    lines = [_model_verdict(findings["model"])] if findings["model"] else []
+    if findings["too_few_rows"]:
         lines.append(
-            f"The training data holds {findings['overlap']:,} of the {_count(findings['n'])}, "
-            "so the figure for the endings alone is not a fair test. The verdict rests on one that is: "
-            f"{percent(findings['ending_only']['fair_accuracy'], 0)}."
+            f"With under {ENOUGH_ROWS} different rows or {MIN_STORIES} stories, only a very strong cue can show. "
+            "Add rows to rule out others."
         )
-    if model := findings["model"]:
-        lines.append(_model_verdict(model))
-        if model["seen_in_training"]:
-            lines.append(f"The model was trained on {model['seen_in_training']:,} of these rows, which flatters it.")
+    if findings["answers_come_first"]:
+        lines.append("One column holds every right ending, so position is not counted as a cue.")
     return lines
 
 
@@ -125,9 +170,9 @@ def _shortcuts(findings: Findings) -> Section:
     for name, result in findings["rules"].items():
         minor = name.startswith((RECURRING, LATER_POSITION)) or (findings["answers_come_first"] and is_position(name))
         if result["found"] or not minor:
-            results[rule_title(name)] = result
-    if findings["rules"]["first"]["found"] and findings["rules"]["first"]["accuracy"] == 1:
-        lines.append("Every answer is first. If the endings are shuffled before they are used, that is no cue.")
+            results[_rule(name)[1]] = result
+    if findings["ending_only"]["fair_accuracy"] != findings["ending_only_accuracy"]:
+        lines.append("The training data holds stories of these rows, so the classifier's verdict rests on a fair test.")
     return Section(
         "Shortcuts", lines, bars=[_shortcut_bar(title, result, findings["chance"]) for title, result in results.items()]
     )
@@ -156,28 +201,16 @@ def _features(findings: Findings) -> Section:
 
 
 def _repeats(findings: Findings) -> Section:
-    repeats = findings["repeats"].items()
-    lines = [f"{REPEAT_TITLES[kind]}: {len(ids):,} ({_some_ids(ids)})." for kind, ids in repeats if ids]
-    lines = lines or ["No story, ending or id is repeated."]
-    if findings["overlap"]:
-        lines.append(
-            f"Rows that are also in {findings['train']}: {findings['overlap']:,}, of which "
-            f"{findings['overlap_by_text']:,} match by text and {findings['overlap_by_id']:,} by id "
-            f"({_some_ids(findings['overlap_ids'])})."
-        )
-    elif findings["train"]:
+    lines = [f"{text} That alone is no fault." for kind, text in _row_lines(findings).items() if kind not in KINDS]
+    if not any(findings["repeats"].values()):
+        lines.append("No story, ending or id is repeated.")
+    if findings["train"] and not findings["overlap"]:
         lines.append(f"No row is also in {findings['train']}, by text or by id.")
-    if ids := findings["near_overlap_ids"]:
-        lines.append(f"Rows that nearly repeat one of {findings['train']}: {len(ids):,} ({_some_ids(ids)}).")
+    if clean := findings["clean"]:
+        reasons = Counter(row["reason"] for row in clean["dropped"])
+        lines.append(f"Cleaning keeps {clean['n']:,} of {_count(findings['n'])}.")
+        lines += [f"It drops {ROW_TITLES[reason].lower()}: {number:,}." for reason, number in reasons.items()]
     return Section("Repeats and overlap", lines)
-
-
-def _cleaning(findings: Findings) -> Section:
-    lines = [f"Cleaning keeps {findings['clean']['n']:,} of {_count(findings['n'])}."]
-    for reason, words in REASONS.items():
-        if ids := [row["id"] for row in findings["clean"]["dropped"] if row["reason"] == reason]:
-            lines.append(f"Dropped because they {words}: {len(ids):,} ({_some_ids(ids)}).")
-    return Section("Cleaning", lines)
 
 
 def _hard_rows(findings: Findings) -> Section:
@@ -230,18 +263,17 @@ def _mistakes(model: Findings) -> Section:
     return Section("Confident mistakes", [text, *warnings], mistakes=listed)
 
 
-def sections(findings: Findings) -> list[Section]:
+def _sections(findings: Findings) -> list[Section]:
     model = findings["model"]
     parts = [
         _shortcuts(findings),
         model and len(model["probes"]) > 1 and _probes(model),
         _features(findings),
         _repeats(findings),
-        findings["clean"] and _cleaning(findings),
         findings["hard_rows"] and _hard_rows(findings),
         model and _mistakes(model),
     ]
-    return [part for part in parts if part]
+    return [part for part in parts if part and part.paragraphs]
 
 
 def _feature_lines(features: Sequence[Findings]) -> Iterator[str]:
@@ -271,25 +303,41 @@ def _section_lines(section: Section) -> Iterator[str]:
 
 
 class AuditReport(Report):
+    """What `audit` found. Each list holds the data's own rows, in their order, or is None if it wasn't asked for.
+
+    Attributes:
+        hard_rows: The rows that nothing gives away. A model asks for them too.
+        clean_rows: The rows that aren't sure copies.
+        dropped_rows: The others, each with its reason in `dropped_because`.
+        shuffled_rows: All the rows, with their endings in a random order.
+    """
+
     template = "audit.html.jinja"
 
-    def __init__(self, findings: dict[str, Any], hard_rows: list[Example] | None) -> None:
-        super().__init__(findings)
-        #: The harder test set, in the data's order. None unless the audit was asked for it, or was given a model.
-        self.hard_rows = hard_rows
-        #: With `clean`: the rows that are kept, and the others, each with its reason in `dropped_because`.
-        self.clean_rows: list[Example] | None = None
-        self.dropped_rows: list[dict[str, Any]] | None = None
+    def __init__(self, findings: dict[str, Any], **rows: list[dict[str, Any]]) -> None:
+        listed = _listed(findings)
+        super().__init__({"found_nothing": not listed, "findings": listed, **findings})
+        self.hard_rows, self.shuffled_rows = rows.get("hard_rows"), rows.get("shuffled_rows")
+        self.clean_rows, self.dropped_rows = rows.get("clean_rows"), rows.get("dropped_rows")
 
     def __str__(self) -> str:
-        lines = [headline(self._findings), *map(paragraph, summary(self._findings))]
-        return "\n".join(lines + [line for section in sections(self._findings) for line in _section_lines(section)])
+        found = self._findings
+        lines = [paragraph(_verdict(found))]
+        for finding in found["findings"]:
+            lines += [
+                paragraph(f"[{finding['kind']}] {finding['text']}", "- "),
+                paragraph(finding["next_step"], "  Next: "),
+            ]
+        lines += map(paragraph, _notes(found))
+        return "\n".join(lines + [line for section in _sections(found) for line in _section_lines(section)])
 
     def _context(self) -> dict[str, Any]:
+        found = self._findings
         return {
-            "title": f"Audit of {self._findings['data']}",
-            "headline": headline(self._findings),
-            "summary": summary(self._findings),
-            "sections": sections(self._findings),
-            "chance": self._findings["chance"],
+            "title": f"Audit of {found['data']}",
+            "headline": _verdict(found),
+            "findings": found["findings"],
+            "notes": _notes(found),
+            "sections": _sections(found),
+            "chance": found["chance"],
         }

@@ -13,7 +13,6 @@ import numpy as np
 from scipy import sparse
 
 from ...statistics import ALPHA
-from .dependence import shared_covariance, text_inflation
 from .endings import Endings, membership
 
 DRAWS = 1000
@@ -37,8 +36,39 @@ class Significance(NamedTuple):
         return self.p_values < ALPHA
 
 
+def _text_inflation(table: Endings) -> float:
+    """How many times wider the luck of a property of the text is, because the same texts are drawn again.
+
+    An ending that is wrong three times is one draw with three times the weight. One that is right once and wrong once
+    has none.
+    """
+    surprise = table.surprise * table.distinct[table.owners]
+    return float((np.bincount(table.links, surprise) ** 2).sum() / (surprise**2).sum())
+
+
+def shared_covariance(table: Endings, leads: sparse.csr_matrix) -> np.ndarray:
+    """For each column of `leads`, (rows, properties), the summed covariance of rows that share a story or an ending.
+
+    This is the cross term of a cluster-robust variance. It is taken about the mean, so a real cue doesn't add to it.
+    """
+    shared, leads = table.shared[:, table.distinct], leads[table.distinct]
+    shared = shared[shared.getnnz(axis=1) > 1]
+    n, sizes = leads.shape[0], shared.getnnz(axis=1).astype(float)
+    mean = np.ones(n) @ leads / n
+
+    def squares(values: sparse.csr_matrix, rows_each: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum of (values - rows_each * mean) squared, without making `values` dense."""
+        return (
+            weights @ values.power(2) - 2 * mean * ((weights * rows_each) @ values) + mean**2 * (weights @ rows_each**2)
+        )
+
+    # Unrelated rows would give a group the sum of their squares, less the part that taking away the mean removes.
+    return squares(shared @ leads, sizes, np.ones(len(sizes))) - squares(leads, np.ones(n), (1 - sizes / n) @ shared)
+
+
 def _lean(table: Endings, values: sparse.csr_matrix, seed: int, of_text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's z, and the strongest of any column in each draw. One seed gives the same draws for all columns."""
+    binary = values.dtype == bool
     values = sparse.csr_matrix(sparse.diags(table.distinct[table.owners].astype(float)) @ values)
     share = 1 / table.sizes[table.owners]
     means = sparse.csr_matrix((share, (table.owners, np.arange(len(share))))) @ values  # (rows, properties)
@@ -47,16 +77,20 @@ def _lean(table: Endings, values: sparse.csr_matrix, seed: int, of_text: np.ndar
     spread = np.sqrt(np.where(variance > 1e-9, variance, np.inf))  # a property that never differs within a row gets 0
     leads = membership(table.owners) @ sparse.diags(table.surprise) @ values  # (rows, properties)
     # The first estimate sees one much-repeated story or ending. The second sees a property that recurring endings lack.
-    inflation = np.maximum(1 + shared_covariance(table, leads) / spread**2, np.where(of_text, text_inflation(table), 1))
+    clustered = 1 + shared_covariance(table, leads) / spread**2
+    inflation = np.maximum(clustered, np.where(of_text, _text_inflation(table), 1))
     z = table.surprise @ values / spread / np.sqrt(np.maximum(inflation, 1))
 
-    rng = np.random.default_rng(seed)
-    strongest = []
+    # Counting in the narrowest integers that can hold a total is exact, and several times as fast as in floats.
+    dtype = np.min_scalar_type(len(table.rows)) if binary else float
+    by_property, rng, strongest = sparse.csr_matrix(values.T, dtype=dtype), np.random.default_rng(seed), []
     for _ in range(DRAWS // DRAWS_AT_ONCE):
         picks = table.starts + rng.integers(table.sizes, size=(DRAWS_AT_ONCE, len(table.sizes)))
-        answers = np.zeros((len(share), DRAWS_AT_ONCE))
+        answers = np.zeros((len(share), DRAWS_AT_ONCE), dtype)
         answers[picks, np.arange(DRAWS_AT_ONCE)[:, None]] = 1
-        strongest.append(np.abs(((values.T @ answers).T - expected) / spread).max(axis=1))
+        leans = by_property @ answers - expected[:, None]  # (properties, draws)
+        leans /= spread[:, None]
+        strongest.append(np.maximum(leans.max(axis=0), -leans.min(axis=0)))
     return z, np.concatenate(strongest)
 
 
