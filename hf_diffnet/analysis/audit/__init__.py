@@ -212,7 +212,8 @@ def audit(
     column, ids = cited_ids(given)
     cited: list[Example] = [{**row, "id": name} for row, name in zip(rows, ids, strict=True)]
     # The model goes first, so that one which doesn't suit the data fails before the long part.
-    of_model, scores = ({}, []) if system is None else _audit_model(system, rows, cited, without_story, seed)
+    if system is not None:
+        of_model, scores = _audit_model(system, rows, cited, without_story, seed)
 
     cues, of_cues = _audit_cues(cited, train_rows, _placed_by_layout(given), seed)
     repeats = Repeats(rows, train_rows)

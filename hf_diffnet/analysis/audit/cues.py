@@ -210,7 +210,8 @@ class Cues:
 
     def giveaways(self) -> dict[str, Any]:
         """How many features were tried and how many lean beyond chance, and the strongest of those, strongest first."""
-        columns, tested, listed = self.table.tested_columns, self.features, []
+        columns, tested = self.table.tested_columns, self.features
+        listed: list[int] = []
         for sign in (1, -1):
             side = np.flatnonzero(tested.found & (sign * tested.z > 0))
             listed += side[_strongest_findings(self.table, columns[side], sign * tested.z[side])].tolist()

@@ -114,7 +114,7 @@ class Repeats:
 
     def __init__(self, rows: Sequence[Example], train: Sequence[Example]) -> None:
         exact, trained = list(map(_exact, rows)), list(map(_exact, train))
-        uuids, keys = set().union(*map(_uuid, train)), all_keys(train)
+        uuids, keys = {key for row in train for key in _uuid(row)}, all_keys(train)
         # A training row gives another away by its story and endings, or by a story of its own and its answer.
         known = {(one.story, part) for one in trained for part in (one.endings, one.answer)}
         self.by_id = [at for at, row in enumerate(rows) if _uuid(row) & uuids]
