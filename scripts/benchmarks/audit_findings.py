@@ -1,6 +1,6 @@
 """Measure the audit on real and on simulated data, and write results/audit/*.json. Needs HF_DIFFNET_DATA.
 
-python scripts/benchmarks/audit_findings.py [findings] [hard_rows] [false_alarms] [power] [picture]
+python scripts/benchmarks/audit_findings.py [findings] [hard_rows] [false_alarms] [power]
 """
 
 import argparse
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from hf_diffnet.analysis.audit import audit
+from hf_diffnet.analysis.audit.findings import GUESSED, KINDS
 from hf_diffnet.data.examples import Example
 from hf_diffnet.data.sources import load_examples
 from hf_diffnet.data.text import wording
@@ -38,7 +39,12 @@ def without_text(findings: dict[str, Any]) -> dict[str, Any]:
     del findings["overlap_ids"], findings["near_overlap_ids"]
     for feature in findings["features"]:
         del feature["example"]
+    findings["findings"] = [finding["kind"] for finding in findings["findings"]]
     return {**findings, "repeats": {kind: len(ids) for kind, ids in findings["repeats"].items()}}
+
+
+def _found_a_cue(findings: dict[str, Any]) -> bool:
+    return any(KINDS[finding["kind"]][0] == GUESSED for finding in findings["findings"])
 
 
 def findings() -> dict[str, Any]:
@@ -59,7 +65,9 @@ def hard_rows() -> dict[str, Any]:
                 "train": train,
                 "rows": selected["n"],
                 "fresh_audits": [
-                    {key: one[key] for key in ("seed", "ending_only_accuracy", "found_nothing")} for one in fresh
+                    {key: one[key] for key in ("seed", "ending_only_accuracy")}
+                    | {"found_nothing": not _found_a_cue(one)}
+                    for one in fresh
                 ],
                 "hard_rows": {key: value for key, value in selected["hard_rows"].items() if key != "ids"},
             }
@@ -119,7 +127,7 @@ def false_alarms() -> dict[str, Any]:
             audits.append(audit(rows[:SIMULATED_ROWS], train=rows[SIMULATED_ROWS:] or None, seed=seed).to_dict())
         cases.append(
             {"design": design, "endings": width, "trained": trained}
-            | _rate([not one["found_nothing"] for one in audits])
+            | _rate(list(map(_found_a_cue, audits)))
             | {"mean_ending_only_accuracy": float(np.mean([one["ending_only_accuracy"] for one in audits]))}
         )
     return {"text": "v1.0:val", "rows": SIMULATED_ROWS, "cases": cases}
@@ -152,13 +160,6 @@ def power() -> dict[str, Any]:
     return {"text": "v1.0:val", "rows": SIMULATED_ROWS, "endings": 4, "cases": cases}
 
 
-def picture() -> dict[str, Any]:
-    """The figures of the report that the README shows."""
-    model = "cross-encoder/nli-deberta-v3-base"
-    report = audit("sample:test", train="sample:train", model=model).to_dict()
-    return {"data": "sample:test", "train": "sample:train", "model": model, "report": report}
-
-
 def main(description: str | None, *measures: Callable[[], dict[str, Any]]) -> None:
     known = {measure.__name__: measure for measure in measures}
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -173,4 +174,4 @@ def main(description: str | None, *measures: Callable[[], dict[str, Any]]) -> No
 
 
 if __name__ == "__main__":
-    main(__doc__, findings, hard_rows, false_alarms, power, picture)
+    main(__doc__, findings, hard_rows, false_alarms, power)

@@ -1,15 +1,8 @@
 """Measure the audit on other benchmarks, and its cleaning on planted faults. Writes results/audit/*.json.
 
-python scripts/benchmarks/audit_public.py [public] [without_story] [suspect_labels] [near] [scale]
+python scripts/benchmarks/audit_public.py [public] [without_story] [suspect_labels] [near]
 """
 
-import json
-import resource
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -17,16 +10,14 @@ from audit_findings import SEED, main, without_text
 from public_sets import FILES, benchmark_rows, folder_of
 
 from hf_diffnet import audit, load_examples, load_model
-from hf_diffnet.analysis.audit.model import suspects
-from hf_diffnet.analysis.audit.near_copies import near_copies
+from hf_diffnet.analysis.audit import suspects
+from hf_diffnet.analysis.audit.repeats import near_copies
 from hf_diffnet.analysis.probes import run_probes
 from hf_diffnet.data.examples import Example
-from hf_diffnet.data.writing import write_rows
 from hf_diffnet.environment import cpu_has_bf16
 
 FLIPPED, FLIP_SEEDS = 0.05, 10
 COPIES = 500
-LARGE_ROWS = 100_000
 
 
 def public() -> dict[str, Any]:
@@ -64,27 +55,14 @@ def _one_word_changed(row: Example, rng: Random) -> Example:
     return {**row, "story": joined[:sentences], "endings": joined[sentences:]}
 
 
-def _large(count: int) -> list[Example]:
-    """Rows of HellaSwag's size. Each text joins the halves of two real ones, so that hardly any recurs."""
-    rows, rng = benchmark_rows("hellaswag", "dev"), Random(SEED)
-
-    def joined(first: str, second: str) -> str:
-        start, end = first.split(), second.split()
-        return " ".join(start[: len(start) // 2 + 1] + end[len(end) // 2 + 1 :])
-
-    return [
-        {
-            "id": str(number),
-            "story": [joined(one["story"][0], other["story"][0])],
-            "endings": [joined(ending, rng.choice(other["endings"])) for ending in one["endings"]],
-            "label": one["label"],
-        }
-        for number, (one, other) in enumerate(rng.sample(rows, 2) for _ in range(count))
-    ]
+def _one_word_added(row: Example, other: Example, rng: Random) -> Example:
+    words = " ".join(row["story"]).split()
+    words.insert(rng.randrange(len(words) + 1), "quokka")
+    return {**other, "story": [" ".join(words)]}
 
 
 def near() -> dict[str, Any]:
-    """Copies with one word changed or added, after the real rows. A real row that is flagged counts as false."""
+    """Copies with one word changed or added after the real rows, and stories with a word added under other endings."""
     sets, rng = {}, Random(SEED)
     for name, rows in (
         {"v1.0:test": load_examples("v1.0:test")} | {n: benchmark_rows(n, "dev") for n in FILES}
@@ -92,27 +70,10 @@ def near() -> dict[str, Any]:
         found = near_copies(rows + [_one_word_changed(row, rng) for row in rng.sample(rows, COPIES)], [])[0]
         planted = sum(at >= len(rows) for at in found)
         sets[name] = {"rows": len(rows), "copies": COPIES, "found": planted, "real_rows_flagged": len(found) - planted}
-    seconds = {}
-    for count in (LARGE_ROWS // 20, LARGE_ROWS // 2):
-        rows, started = _large(count), time.process_time()
-        near_copies(rows, [])
-        seconds[count] = round(time.process_time() - started, 1)
-    return {"sets": sets, "processor_seconds": seconds}
-
-
-def scale() -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        write_rows(path := Path(folder, "large.jsonl"), rows := _large(LARGE_ROWS))
-        command = [sys.executable, "-m", "hf_diffnet", "audit", "--json", "--data", str(path)]
-        found = json.loads(subprocess.check_output([*command, "--clean", f"{folder}/clean.jsonl"]))
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return {
-        "characters": sum(len(ending) for row in rows for ending in row["endings"]),
-        "processor_seconds": round(usage.ru_utime + usage.ru_stime),
-        "peak_memory_gb": round(usage.ru_maxrss * 1024 / 1e9, 2),
-        **{key: found[key] for key in ("n", "ending_only_accuracy", "features_tried")},
-    }
+    rows = load_examples("v1.0:test")
+    retold = [_one_word_added(row, rng.choice(rows), rng) for row in rows]
+    return {"sets": sets, "stories": {"data": "v1.0:test", "n": len(rows), "found": len(near_copies(retold, rows)[1])}}
 
 
 if __name__ == "__main__":
-    main(__doc__, public, without_story, suspect_labels, near, scale)
+    main(__doc__, public, without_story, suspect_labels, near)
