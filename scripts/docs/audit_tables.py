@@ -6,16 +6,6 @@ from ranker_tables import BENCHMARKS
 from result_files import over_seeds, read, table
 from speed_tables import processor
 
-# Features of v1.0 test that the page shows, and what it calls them.
-SHOWN_FEATURES = {
-    "START NNP": "A name comes first (`START NNP`)",
-    "hated": '"hated"',
-    "never": '"never"',
-    "decided": '"decided"',
-    "JJ": "An adjective (`JJ`)",
-    "!": '"!"',
-    "and": '"and"',
-}
 NAMES = BENCHMARKS | {"hellaswag": "HellaSwag"}
 # Chizhov et al. (2025): the accuracy with and without the context, and the share of rows with the same pick.
 PUBLISHED = {
@@ -23,124 +13,91 @@ PUBLISHED = {
     "llama-3.2-1b": (62.1, 46.9, 68.9),
     "qwen2.5-32b-instruct": (83.6, 61.3, 71.5),
 }
-CUES = {"word": "A word in the right ending", "position": "The answer is third", "shortest": "The answer is shortest"}
-
-
-def _starred(result: dict[str, Any]) -> str:
-    return f"{100 * result['accuracy']:.1f}" + ("\\*" if result["found"] else "")
-
-
-def _classifier(train: str | None) -> str:
-    return f"Trained on {train}" if train else "Cross-validated"
-
-
-def _rate(case: dict[str, Any]) -> str:
-    return f"{case['count']} of {case['trials']} ({100 * case['ci_low']:.0f} to {case['ci_high']:.0%})"
 
 
 def audit_findings() -> str:
     def line(found: dict[str, Any]) -> list[str]:
-        alone, repeats = found["ending_only"], found["repeats"]
-        rules = [f"`{name}` {100 * rule['accuracy']:.1f}" for name, rule in found["rules"].items() if rule["found"]]
+        rules = [f"`{name}`" for name, rule in found["rules"].items() if rule["found"]]
         return [
             NAMES.get(found["data"], found["data"]) + f", trained on {found['train']}" * bool(found["train"]),
-            f"{found['n']:,}",
-            f"{100 * found['chance']:.0f}",
-            f"{_starred(alone)} ({100 * alone['ci_low']:.1f} to {100 * alone['ci_high']:.1f})",
+            f"{found['ending_only_accuracy']:.1%}"
+            + "\\*" * found["ending_only"]["found"]
+            + f" ({found['chance']:.0%})",
             ", ".join(rules) or "None",
-            f"{found['features_found']:,} of {found['features_tried']:,}",
-            f"{repeats['same_row']}, {repeats['near']}, {repeats['conflicting_answer']}",
-            f"{found['overlap']:,}" if found["train"] else "",
         ]
 
-    header = ["Data", "Rows", "Chance", "Endings alone (95% interval)", "Rules beyond chance", "Features beyond chance"]
-    audits = read("audit/findings.json")["audits"] + read("audit/public.json")["audits"]
-    return table([*header, "Copies, near copies, conflicts", "Rows seen in training"], map(line, audits))
-
-
-def audit_features() -> str:
-    found = {feature["feature"]: feature for feature in read("audit/findings.json")["audits"][0]["features"]}
-    lines = [
-        [title, f"{found[name]['in_right']:.1%}", f"{found[name]['in_wrong']:.1%}"]
-        for name, title in SHOWN_FEATURES.items()
-    ]
-    return table(["Feature of v1.0 test", "In right endings", "In wrong endings"], lines)
+    *cloze, later = read("audit/findings.json")["audits"]
+    lines = table(
+        ["Data", "Endings alone (chance)", "Rules beyond chance"],
+        map(line, cloze + read("audit/public.json")["audits"]),
+    )
+    return f"{lines}\n\nOf the {later['n']:,} rows of {later['data']}, {later['overlap']:,} are in {later['train']}."
 
 
 def audit_hard_rows() -> str:
-    lines = []
-    for found in read("audit/hard_rows.json")["sets"]:
-        fresh = found["fresh_audits"]
-        accuracies = [100 * one["ending_only_accuracy"] for one in fresh]
-        lines.append(
-            [
-                found["data"],
-                _classifier(found["train"]),
-                f"{found['hard_rows']['n']:,} of {found['rows']:,}",
-                f"{sum(one['found_nothing'] for one in fresh)} of {len(fresh)}",
-                f"{min(accuracies):.1f} to {max(accuracies):.1f}",
-            ]
-        )
-    return table(["Data", "Classifier", "Hard rows", "Fresh audits that found nothing", "Their endings alone"], lines)
+    found = read("audit/hard_rows.json")["sets"][0]
+    fresh = [one["found_nothing"] for one in found["fresh_audits"]]
+    return (
+        f"Of {found['data']}'s {found['rows']:,} rows, {found['hard_rows']['n']:,} are hard. "
+        f"With new seeds, {sum(fresh)} of {len(fresh)} audits found no cue in them."
+    )
 
 
-def _by_design(corner: str, cells: dict[tuple[str, str], str]) -> str:
-    titles, designs = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
-    lines = [[title, *(cells[title, design] for design in designs)] for title in titles]
-    return table([corner, *(design.capitalize() for design in designs)], lines)
+def _count(cases: list[dict[str, Any]]) -> str:
+    return f"{sum(case['count'] for case in cases):,} of {sum(case['trials'] for case in cases):,}"
 
 
-def audit_false_alarms() -> str:
-    cells = {
-        (f"{case['endings']} endings" + ", with `--train`" * case["trained"], case["design"]): _rate(case)
-        for case in read("audit/false_alarms.json")["cases"]
-    }
-    return _by_design("False alarms", cells)
-
-
-def audit_power() -> str:
-    cells = {
-        (f"{CUES[case['cue']]}, in {case['share_of_rows']:.0%} of rows", case["design"]): _rate(case)
-        for case in read("audit/power.json")["cases"]
-    }
-    return _by_design("Planted cue", cells)
+def audit_error_rates() -> str:
+    alarms, power = read("audit/false_alarms.json"), read("audit/power.json")["cases"]
+    independent = [case for case in alarms["cases"] if case["design"] == "independent"]
+    others = [case for case in alarms["cases"] if case not in independent]
+    words = " and ".join(
+        f"{_count([case for case in power if (case['cue'], case['share_of_rows']) == ('word', share)])} times at "
+        f"{share:.0%} of rows"
+        for share in sorted({case["share_of_rows"] for case in power if case["cue"] == "word"})
+    )
+    return (
+        f"On sets of {alarms['rows']} rows with endings dealt at random, {_count(independent)} audits raised a false "
+        f"alarm, and {_count(others)} where rows shared endings. A planted word was named {words}."
+    )
 
 
 def without_story() -> str:
-    lines = []
+    gaps = []
     for name, published in PUBLISHED.items():
         probes = read("audit/without_story.json")["models"][name]
         ours = (probes["full"]["accuracy"], probes["no_story"]["accuracy"], probes["no_story"]["same_pick"])
-        lines.append([name, *(f"{100 * own:.2f} ({theirs})" for own, theirs in zip(ours, published, strict=True))])
-    return table(["Model", "With the story", "Without it", "Same pick"], lines)
+        gaps += [abs(100 * own - theirs) for own, theirs in zip(ours, published, strict=True)]
+    return (
+        f"On {len(PUBLISHED)} models' HellaSwag scores with and without the story, our figures are within "
+        f"{max(gaps):.2f} points of those of Chizhov et al. (2025)."
+    )
 
 
 def suspect_labels() -> str:
     found = read("audit/suspect_labels.json")
     shares, count = found["share_of_top_suspects"], found["flipped"]
     return (
-        f"With {count} answers of v1.0 test flipped, which is 5%, {over_seeds(shares)}% of `{found['model']}`'s top "
-        f"{count} suspects are flipped ones. That is the mean and standard deviation over {len(shares)} draws."
+        f"With {count} answers of {found['data']} flipped, {over_seeds(shares)}% of `{found['model']}`'s top {count} "
+        f"suspects were flipped ones, over {len(shares)} draws."
     )
 
 
 def near_copies() -> str:
     found = read("audit/near.json")
-    lines = [
-        [NAMES.get(name, name), f"{own['found']} of {own['copies']}", f"{own['real_rows_flagged'] / own['rows']:.2%}"]
-        for name, own in found["sets"].items()
-    ]
-    times = " and ".join(f"{s} s for {int(rows):,}" for rows, s in found["processor_seconds"].items())
-    caption = f"\n\nThe search takes {times} rows of HellaSwag's size, in processor time."
-    return table(["Data", "Planted copies found", "Other rows flagged"], lines) + caption
-
-
-def audit_scale() -> str:
-    found = read("audit/scale.json")
+    planted = [{"count": own["found"], "trials": own["copies"]} for own in found["sets"].values()]
+    stories = found["stories"]
     return (
-        f"`audit --clean` on {found['n']:,} rows of HellaSwag's size, with {found['characters']:,} characters of "
-        f"endings, peaks at {found['peak_memory_gb']:.1f} GB. It takes {found['processor_seconds'] / 60:.0f} minutes "
-        f"of processor time on an {found['hardware']['cpu']}."
+        f"The search found {_count(planted)} rows with one word changed or added, and {stories['found']:,} of "
+        f"{stories['n']:,} stories with a word added and other endings."
+    )
+
+
+def audit_speed() -> str:
+    found = read("audit/speed/current.json")
+    return (
+        f"Auditing {found['settings']['rows']:,} HellaSwag rows with stored predictions takes {found['seconds']:.0f} "
+        f"seconds and {found['peak_memory_gb']:.1f} GB on one core of an {found['hardware']['cpu']}."
     )
 
 
@@ -159,6 +116,6 @@ def harness() -> str:
 
 
 BLOCKS = (
-    *(audit_findings, audit_features, audit_hard_rows, audit_false_alarms, audit_power),
-    *(without_story, suspect_labels, near_copies, audit_scale, harness),
+    *(audit_findings, audit_hard_rows, audit_error_rates, audit_speed),
+    *(without_story, suspect_labels, near_copies, harness),
 )
