@@ -33,7 +33,7 @@ setup(
         "hf_diffnet": ["builtin/*/*"],
         "hf_diffnet.analysis": ["templates/*"],
         "hf_diffnet.data": ["sample/*"],
-        "hf_diffnet.hub": ["templates/*"],
+        "hf_diffnet.storage": ["templates/*"],
         "hf_diffnet.metric": ["story_cloze/*"],
         "hf_diffnet.serving": ["templates/*"],
         "hf_diffnet.training": ["written/*"],

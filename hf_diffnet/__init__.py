@@ -29,7 +29,7 @@ _LAZY = {
     "load_model": "loading",
     "load_recipe": "recipes",
     "load_story_cloze": "data.builder",
-    "push": "hub.publishing",
+    "push": "storage.publishing",
     "read_examples": "data.sources",
     "reproduce": "reproduction.plan",
     "train": "training.run",
@@ -50,7 +50,6 @@ if TYPE_CHECKING:
     from .data.builder import load_story_cloze
     from .data.options import ReadOptions
     from .data.sources import load_examples, read_examples
-    from .hub.publishing import push
     from .loading import load_model
     from .modeling.configuration_diffnet import DiffNetConfig
     from .modeling.modeling_diffnet import DiffNetForStoryCloze
@@ -58,6 +57,7 @@ if TYPE_CHECKING:
     from .onnx_export import export_model
     from .recipes import load_recipe
     from .reproduction.plan import reproduce
+    from .storage.publishing import push
     from .systems.base import System
     from .training.run import train
 else:

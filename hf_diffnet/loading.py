@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Union
 from .data.predictions import PredictionsFile
 from .errors import ModelError, first_line, opening_model
 from .files import StrPath
-from .hub.folder import STOCK_KINDS, fetch, predictions_file, read_manifest, read_trained_on, stock_kind
+from .storage.folder import STOCK_KINDS, fetch, predictions_file, read_manifest, read_trained_on, stock_kind
 from .systems.base import System
 from .systems.ensemble import Ensemble
 from .systems.outside import FunctionSystem, Scorer, StoredPredictions
@@ -46,8 +46,8 @@ def _place(device: str | None, dtype: Any) -> dict[str, Any]:
 
 
 def _open_diffnet(kind: str, folder: Path, place: dict[str, Any], token: str | bool | None) -> "DiffNetSystem":
-    from .hub.adapter import open_adapter
     from .modeling.modeling_diffnet import DiffNetForStoryCloze
+    from .storage.adapter import open_adapter
     from .systems.diffnet import DiffNetSystem
 
     if kind == "adapter":

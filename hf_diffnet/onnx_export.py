@@ -6,9 +6,9 @@ from typing import Any
 
 from .errors import ModelError
 from .files import StrPath, write_json
-from .hub.card import model_card
-from .hub.folder import CARD, RECIPE, SCORES, claim, fetch, guard_output, new_model, read_json
 from .loading import load_model
+from .storage.card import model_card
+from .storage.folder import CARD, RECIPE, SCORES, claim, fetch, guard_output, new_model, read_json
 from .systems.diffnet import DiffNetSystem
 from .systems.exported import onnx_runtime
 from .systems.exporting import write_export

@@ -192,7 +192,7 @@ TEMPERATURES = (0.1, 20.0)
 BINS = 10
 
 
-def fit_temperature(logits: Sequence[Sequence[float]], labels: Sequence[int]) -> float:
+def best_temperature(logits: Sequence[Sequence[float]], labels: Sequence[int]) -> float:
     """The divisor of the logits that gives held-out rows the lowest loss."""
     from scipy.optimize import minimize_scalar
     from scipy.special import log_softmax

@@ -58,7 +58,7 @@ def builtin(tiny, monkeypatch):
     """A tiny model in place of `builtin:ranker`. Gives its folder."""
     if not (folder := tiny.root / "builtin/ranker").exists():
         shutil.copytree(tiny.trained("adapter"), folder)
-    monkeypatch.setattr("hf_diffnet.hub.folder.BUILTIN", folder.parent)
+    monkeypatch.setattr("hf_diffnet.storage.folder.BUILTIN", folder.parent)
     return folder
 
 

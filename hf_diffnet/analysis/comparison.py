@@ -9,9 +9,9 @@ from typing import Any
 from ..data.options import ReadOptions
 from ..data.sources import Data, describe_data, load_as_given
 from ..errors import DiffNetError
-from ..hub.folder import predictions_file
 from ..loading import Models, load_model, locate
 from ..statistics import accuracy, compare, correct_together
+from ..storage.folder import predictions_file
 from .audit import find_hard_rows, name_of
 from .evaluation import describe_difference, measure
 from .report import Bar, Findings, Report, bar_lines, on_one_line, paragraph, percent

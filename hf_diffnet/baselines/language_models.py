@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from ..data.examples import Example
 from ..files import StrPath
-from ..modeling.layouts_diffnet import fit
+from ..modeling.layouts_diffnet import shorten
 from ..modeling.pretrained_diffnet import load_weights, refuse_missing
 from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..modeling.words_diffnet import PLAIN_QUOTES, UNKNOWN_WORD, split_words
@@ -61,7 +61,7 @@ class LanguageModel(nn.Module, ABC):
             was_cut = False
             for context in (story, []):
                 endings = [self.token_ids(text, bool(context)) or [self.start_id] for text in example["endings"]]
-                context, endings, shortened = fit(context, endings, self.max_length - 1)
+                context, endings, shortened = shorten(context, endings, self.max_length - 1)
                 queries += [([self.start_id, *context, *ending], len(ending)) for ending in endings]
                 was_cut |= shortened
             cut.append(was_cut)

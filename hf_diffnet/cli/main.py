@@ -8,6 +8,7 @@ import signal
 import sys
 import tempfile
 import threading
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -84,6 +85,9 @@ def run_guarded(action: Callable[[], int | None]) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
+    except Exception:  # Python's own status for it, 1, would pass for a finding of --fail-on
+        traceback.print_exc()
+        return 2
     finally:
         if in_main_thread:
             signal.signal(signal.SIGTERM, previous)

@@ -12,7 +12,7 @@ from ..data.options import NoAnswers, ReadOptions
 from ..data.sources import input_files, stream_rows
 from ..errors import DataError, DiffNetError
 from ..files import refuse_overwriting_inputs, write_text
-from ..hub.folder import model_files
+from ..storage.folder import model_files
 from .process import outliving_readers
 
 if TYPE_CHECKING:

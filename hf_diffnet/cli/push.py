@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..hub.publishing import push
+    from ..storage.publishing import push
 
     keys = ("private", "public", "with_hashes", "revision", "overwrite", "keep_card")
     print(push(arguments.model, arguments.repo, **{key: getattr(arguments, key) for key in keys}))

@@ -13,9 +13,9 @@ from uuid import UUID
 from ..errors import DataError
 from . import limits
 from .decoding import CHUNK, head, lines, open_raw, open_text, too_long, unpacked, unpacked_name, within_limits
-from .layouts import header_score
 from .options import ReadOptions
 from .problems import CONVERT, Record, RowError, one_line, quote
+from .schemas import header_score
 from .tables import delimited_records, workbook_records
 
 OTHER_FORMATS = {

@@ -23,9 +23,9 @@ from .cells import (
 )
 from .examples import LETTERS, UNKNOWN, Example
 from .harness_logs import LoggedRow, is_log, logged_rows
-from .layouts import FROM_LABEL_FILES, INDEX_NAMES, PASSAGE_NAMES, Layout, find_layout, other_columns, plain
 from .options import NoAnswers, ReadOptions
 from .problems import CONVERT, Problems, Record, RowError, quote, quote_all
+from .schemas import FROM_LABEL_FILES, INDEX_NAMES, PASSAGE_NAMES, Schema, find_schema, other_columns, plain
 
 # What each row must have. "corpus" is whole stories, with or without endings to choose from, and "story" is any row
 # that is plainly a corpus's or an example's. Rows without endings get an empty list of them.
@@ -82,43 +82,43 @@ def flattened(records: Iterable[Record]) -> Iterator[Record]:
             yield record
 
 
-def _layout(names: tuple[str, ...], options: ReadOptions, need: Need) -> Layout:
+def _schema(names: tuple[str, ...], options: ReadOptions, need: Need) -> Schema:
     if need == "scoring" and {"story", "endings"} <= set(names):  # a program's rows carry keys of its own
-        return replace(find_layout([name for name in names if name in NATIVE], options), fewest_sentences=0)
-    layout = find_layout(names, options, corpus=need in ("corpus", "story"))
-    if layout.endings:
-        return layout
+        return replace(find_schema([name for name in names if name in NATIVE], options), fewest_sentences=0)
+    schema = find_schema(names, options, corpus=need in ("corpus", "story"))
+    if schema.endings:
+        return schema
     # Other columns may be endings under names that we don't know, and passing for a corpus would hide that.
-    others = [name for name in names if name not in (*layout.story, layout.id) and plain(name) not in CORPUS_EXTRAS]
+    others = [name for name in names if name not in (*schema.story, schema.id) and plain(name) not in CORPUS_EXTRAS]
     if others and need == "story":
-        return find_layout(names, options)
+        return find_schema(names, options)
     if others:
-        warnings.warn(f"The corpus is read from {quote_all(layout.story)}, without {quote_all(others)}.", stacklevel=1)
-    return layout
+        warnings.warn(f"The corpus is read from {quote_all(schema.story)}, without {quote_all(others)}.", stacklevel=1)
+    return schema
 
 
-def _identifier(values: Mapping[str, Any], layout: Layout, position: int) -> str:
-    if layout.id is None:
+def _identifier(values: Mapping[str, Any], schema: Schema, position: int) -> str:
+    if schema.id is None:
         return str(position)
-    value = values[layout.id]
+    value = values[schema.id]
     whole = int(value) if isinstance(value, float) and value.is_integer() else value
-    return to_text(whole, layout.id) or str(position)
+    return to_text(whole, schema.id) or str(position)
 
 
-def _endings(values: Mapping[str, Any], layout: Layout, lone_endings: bool) -> Endings:
-    columns = layout.endings
-    if len(columns) == 2 and columns[0] == layout.right:  # the wrong endings may share a cell
+def _endings(values: Mapping[str, Any], schema: Schema, lone_endings: bool) -> Endings:
+    columns = schema.endings
+    if len(columns) == 2 and columns[0] == schema.right:  # the wrong endings may share a cell
         for column in columns:
             _refuse_joined(values[column], column)
         right, wrong = (to_texts(values, [column], "ending", 1, limits.ENDINGS - 1) for column in columns)
         if len(right) > 1:
-            raise RowError(f"{len(right)} right endings. A row has one.", layout.right)
-        return Endings(right + wrong, layout.keys)
+            raise RowError(f"{len(right)} right endings. A row has one.", schema.right)
+        return Endings(right + wrong, schema.keys)
     if len(columns) != 1:
-        return Endings(to_texts(values, columns, "ending", 2, limits.ENDINGS) if columns else [], layout.keys)
+        return Endings(to_texts(values, columns, "ending", 2, limits.ENDINGS) if columns else [], schema.keys)
     column, cell = columns[0], values[columns[0]]
     _refuse_joined(cell, column)
-    items, keys, marks = mapped_endings(cell, column) or (listed(cell, column), layout.keys, ())
+    items, keys, marks = mapped_endings(cell, column) or (listed(cell, column), schema.keys, ())
     # Only a list says that one ending is meant. A bare text, or an empty column, is more likely a mistake.
     fewest = 1 if lone_endings and items is not None else 2
     texts = to_texts({column: cell if items is None else items}, columns, "ending", fewest, limits.ENDINGS)
@@ -136,59 +136,59 @@ def _refuse_joined(cell: Any, column: str) -> None:
         )
 
 
-def _story(values: Mapping[str, Any], layout: Layout) -> list[str]:
+def _story(values: Mapping[str, Any], schema: Schema) -> list[str]:
     if isinstance(values, LoggedRow):
         return values["story"]
-    story = to_texts(values, layout.story, "sentence", layout.fewest_sentences, limits.SENTENCES)
-    if layout.question and (question := to_text(values[layout.question], layout.question)):
+    story = to_texts(values, schema.story, "sentence", schema.fewest_sentences, limits.SENTENCES)
+    if schema.question and (question := to_text(values[schema.question], schema.question)):
         story.append(COPA_QUESTIONS.get(question.lower(), question))
-    elif layout.question and not story and plain(layout.story[0]) in PASSAGE_NAMES:
-        raise RowError("the story is empty, and so is the question.", layout.story[0])
+    elif schema.question and not story and plain(schema.story[0]) in PASSAGE_NAMES:
+        raise RowError("the story is empty, and so is the question.", schema.story[0])
     return story
 
 
-def _around_blank(story: Sequence[str], layout: Layout) -> list[str]:
+def _around_blank(story: Sequence[str], schema: Schema) -> list[str]:
     """The text before and after the blank of a sentence that has one, and otherwise nothing."""
-    parts = _BLANK.split(story[0]) if layout.has_blank and len(story) == 1 else []
+    parts = _BLANK.split(story[0]) if schema.has_blank and len(story) == 1 else []
     if len(parts) > 2:
-        raise RowError(f"the sentence has {len(parts) - 1} blanks, and an ending fills one.", layout.story[0])
+        raise RowError(f"the sentence has {len(parts) - 1} blanks, and an ending fills one.", schema.story[0])
     if len(parts) == 2 and not parts[0].strip():
-        raise RowError("the sentence starts with its blank, so no story comes before the endings.", layout.story[0])
+        raise RowError("the sentence starts with its blank, so no story comes before the endings.", schema.story[0])
     return parts if len(parts) == 2 else []
 
 
 def _example(
     record: tuple[str, Mapping[str, Any]],
     position: int,
-    layout: Layout,
+    schema: Schema,
     options: ReadOptions,
     answers: AnswerReader,
     lone_endings: bool,
 ) -> Example:
     place, values = record
-    story, (endings, keys, marks) = _story(values, layout), _endings(values, layout, lone_endings)
-    blank = _around_blank(story, layout)
-    answer, label = values[layout.label] if layout.label else None, UNKNOWN
+    story, (endings, keys, marks) = _story(values, schema), _endings(values, schema, lone_endings)
+    blank = _around_blank(story, schema)
+    answer, label = values[schema.label] if schema.label else None, UNKNOWN
     # Our own column holds endings exactly as they are meant.
-    if not marks and layout.endings != ("endings",) and (texts := without_letters(endings)):
+    if not marks and schema.endings != ("endings",) and (texts := without_letters(endings)):
         keys = keys or LETTERS
         answer, endings = keys[endings.index(answer)] if answer in endings else answer, texts
 
-    if marks and not (options.label_column or layout.label in FROM_LABEL_FILES or isinstance(options, NoAnswers)):
-        label = marked_answer(marks, layout.endings[0])
-    elif layout.label and endings:
-        base = 1 if blank and layout.label_base is None else layout.label_base  # as WinoGrande counts
-        label = answers.read(answer, endings, keys, place, layout.label, base)
-    elif layout.right:
-        label = layout.endings.index(layout.right)
+    if marks and not (options.label_column or schema.label in FROM_LABEL_FILES or isinstance(options, NoAnswers)):
+        label = marked_answer(marks, schema.endings[0])
+    elif schema.label and endings:
+        base = 1 if blank and schema.label_base is None else schema.label_base  # as WinoGrande counts
+        label = answers.read(answer, endings, keys, place, schema.label, base)
+    elif schema.right:
+        label = schema.endings.index(schema.right)
 
-    start, rest = to_text(values[layout.ending_start], layout.ending_start) if layout.ending_start else "", ""
+    start, rest = to_text(values[schema.ending_start], schema.ending_start) if schema.ending_start else "", ""
     if blank:
         story, rest = [blank[0].strip()], blank[1]
     if len(start + rest) * len(endings) > limits.ROW_CHARACTERS:
         raise RowError(f"the endings are longer than the limit of {limits.ROW_CHARACTERS:,} characters a row.")
     endings = [f"{start} {ending}{rest}".strip() for ending in endings] if start or rest else list(endings)
-    return Example(id=_identifier(values, layout, position), story=story, endings=endings, label=label)
+    return Example(id=_identifier(values, schema, position), story=story, endings=endings, label=label)
 
 
 def _with_columns(example: Example, values: Mapping[str, Any], names: Mapping[str, str]) -> Example:
@@ -205,13 +205,13 @@ def parse_records(
     at_once: bool = False,
     lone_endings: bool = False,
     keep_columns: bool = False,
-    keep_layout: bool = False,
+    keep_schema: bool = False,
 ) -> Iterator[Example]:
     """Yield examples until a row is bad. Then read on, unless `at_once`, and raise one error for all the bad rows.
 
     `lone_endings` allows a list of one ending, which a system with a fit can judge.
     With `keep_columns`, an example also has its row's other columns, in JSON's types.
-    With `keep_layout`, it has the `layout` and the `values` that it was read from.
+    With `keep_schema`, it has the `schema` and the `values` that it was read from.
     """
     problems, unanswered, answers = Problems(source), Problems(source), AnswerReader()
     columns: tuple[str, ...] | None = None
@@ -224,9 +224,9 @@ def parse_records(
             if all(map(is_blank, values.values())) and not (need == "scoring" and source == IN_MEMORY):
                 continue
             if (names := tuple(values)) != columns:
-                layout, columns = _layout(names, options, need), names
-                others = other_columns(names, layout) if keep_columns else {}
-            example = _example((place, values), position, layout, options, answers, lone_endings)
+                schema, columns = _schema(names, options, need), names
+                others = other_columns(names, schema) if keep_columns else {}
+            example = _example((place, values), position, schema, options, answers, lone_endings)
         except RowError as error:
             if columns is None and not isinstance(values, RowError):
                 if tuple(values) == refused:
@@ -239,11 +239,11 @@ def parse_records(
         position += 1
         if example["label"] != UNKNOWN:
             answered += 1
-        elif need in NEEDS_ANSWERS and layout.endings:
-            unanswered.add(place, RowError("no answer, though other rows have one.", layout.label))
+        elif need in NEEDS_ANSWERS and schema.endings:
+            unanswered.add(place, RowError("no answer, though other rows have one.", schema.label))
         if not problems.count and not unanswered.count:
-            if keep_layout:
-                example.update(layout=layout, values=values)  # type: ignore[call-arg]
+            if keep_schema:
+                example.update(schema=schema, values=values)  # type: ignore[call-arg]
             yield _with_columns(example, values, others) if others else example
 
     answers.check_base(source, problems.count)

@@ -19,11 +19,11 @@ from .cells import is_blank
 from .decoding import STDIN, as_path, is_pipe, lines, open_raw, open_text, unpacked, unpacked_name
 from .examples import Example, Story
 from .formats import arriving_records, file_records, first_line, memory_records, opened_records
-from .layouts import GIVEN_LABELS, LABELS_BESIDE, find_layout
 from .options import Columns, NoAnswers, ReadOptions
 from .overlap import story_key
 from .parsing import IN_MEMORY, NEEDS_ANSWERS, Need, flattened, parse_records
 from .problems import Record, RowError
+from .schemas import GIVEN_LABELS, LABELS_BESIDE, find_schema
 
 if TYPE_CHECKING:
     from datasets import Dataset, Features
@@ -83,8 +83,8 @@ def _answer_lines(path: Path) -> Iterator[str]:
 def _lacks_answers(record: Record, options: ReadOptions) -> bool:
     with suppress(RowError):  # the parser reports it
         if not isinstance(record.values, RowError):
-            layout = find_layout(list(record.values), options)
-            return not (layout.label or layout.right)
+            schema = find_schema(list(record.values), options)
+            return not (schema.label or schema.right)
     return False
 
 
@@ -280,19 +280,19 @@ def load_as_given(data: Data, options: ReadOptions | None) -> list[GivenRow]:
         records.append(record.values)
         return record
 
-    rows: Iterable[Any] = _within_memory(stream_rows(data, options, "answers", watch, keep_layout=True), data)
+    rows: Iterable[Any] = _within_memory(stream_rows(data, options, "answers", watch, keep_schema=True), data)
     read = [(row, records[-1]) for row in rows]
     if len(records) == len(read):  # a harness log is read whole before its first row comes
         read = [(row, record) for (row, _), record in zip(read, records, strict=True)]
     nested = len({id(record) for _, record in read}) < len(read)
     given = []
     for row, record in read:
-        values, layout = row.pop("values"), row.pop("layout")
-        own, label = dict(values if nested else record), layout.label  # one record of RACE holds several questions
+        values, schema = row.pop("values"), row.pop("schema")
+        own, label = dict(values if nested else record), schema.label  # one record of RACE holds several questions
         if label in (GIVEN_LABELS, LABELS_BESIDE):
             answer = values[label]
             own["label"], label = int(answer) if answer.isdecimal() else answer, "label"
-        given.append(GivenRow(row, own, layout.id, layout.endings, label))
+        given.append(GivenRow(row, own, schema.id, schema.endings, label))
     return given
 
 

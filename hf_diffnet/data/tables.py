@@ -15,9 +15,9 @@ from ..errors import DataError
 from . import limits
 from .cells import Formatted, is_blank
 from .decoding import CHUNK, lines, too_long
-from .layouts import column_numbers, find_layout, header_score
 from .options import AnyTable, ReadOptions
 from .problems import Record, RowError, one_line, quote_all
+from .schemas import column_numbers, find_schema, header_score
 
 SEPARATORS = "\t,;|"
 EXCEL_ROWS = 1_048_576
@@ -123,7 +123,7 @@ def _table_records(rows: Iterable[Line], source: str, options: ReadOptions, *, p
                 raise cells
             if len(cells) > limits.COLUMNS:
                 raise RowError(f"more than the limit of {limits.COLUMNS:,} columns.")
-            find_layout(names, options, corpus=True)
+            find_schema(names, options, corpus=True)
         except RowError as error:
             raise DataError(f"{source}, {place}{error}{BY_NUMBER * (score < 2)}") from None
         for above, cells in start[:index]:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from .products_diffnet import MIN_TOKENS
+from .onednn_diffnet import MIN_TOKENS
 from .tensors_diffnet import can_read_values, take_tokens
 
 SIZE_STEP = 32

@@ -43,7 +43,7 @@ def first_position(transformer: Any) -> int:
     return 0 if (padding := getattr(table, "padding_idx", None)) is None else padding + 1
 
 
-def fit(story: list[Token], endings: list[list[Token]], room: int) -> tuple[list[Token], list[list[Token]], bool]:
+def shorten(story: list[Token], endings: list[list[Token]], room: int) -> tuple[list[Token], list[list[Token]], bool]:
     """Make the story and any one ending fit `room` tokens, and say whether that cut anything.
 
     The story loses its start, since its last sentence matters most. An ending is cut only if it can't fit alone.
@@ -56,8 +56,10 @@ def fit(story: list[Token], endings: list[list[Token]], room: int) -> tuple[list
     return story[len(story) - (room - longest) :], [ending[:longest] for ending in endings], True
 
 
-def fit_apart(story: list[Token], endings: list[list[Token]], room: int) -> tuple[list[Token], list[list[Token]], bool]:
-    """As `fit`, but no ending's length bears on another's input: the story gets up to three quarters of the room."""
+def shorten_apart(
+    story: list[Token], endings: list[list[Token]], room: int
+) -> tuple[list[Token], list[list[Token]], bool]:
+    """As `shorten`, but no ending bears on another: the story gets up to three quarters of the room."""
     kept = story[-(room - room // 4) :]
     left = room - len(kept)
     return kept, [ending[:left] for ending in endings], len(kept) < len(story) or max(map(len, endings)) > left

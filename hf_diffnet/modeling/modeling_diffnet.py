@@ -207,7 +207,7 @@ class DiffNetForStoryCloze(PreTrainedModel):
         A model in memory doesn't know where its training stories came from, so they count as your own.
         """
         try:
-            from hf_diffnet.hub.publishing import publish
+            from hf_diffnet.storage.publishing import publish
         except ImportError as error:
             raise ImportError("Publishing a Diff-Net needs its package. Install hf-diffnet.") from error
         if self.processor is None:

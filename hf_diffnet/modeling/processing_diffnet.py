@@ -23,8 +23,7 @@ from .files_diffnet import (
     split_hub_options,
 )
 from .layouts_diffnet import Template, first_position
-from .padding_diffnet import pad_rows
-from .rows_diffnet import PROCESSOR_FILE, WORDS_FILE, Row, RowMaker, Text, cut_message
+from .rows_diffnet import PROCESSOR_FILE, WORDS_FILE, Row, RowMaker, Text, cut_message, pad_arrays
 
 MIN_LENGTH = 8
 
@@ -115,7 +114,8 @@ class DiffNetProcessor(RowMaker, ProcessorMixin):
 
     def pad(self, rows: Sequence[Row], fixed_shapes: bool = False) -> dict[str, Tensor]:
         """Rows from `encode` as tensors. `fixed_shapes` rounds lengths up to powers of two, for a TPU."""
-        return pad_rows(rows, self.pad_id, self.max_length if fixed_shapes else None)
+        arrays = pad_arrays(rows, self.pad_id, self.max_length if fixed_shapes else None)
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     def to_dict(self) -> dict[str, Any]:
         return {

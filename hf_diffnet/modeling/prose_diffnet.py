@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .deberta_diffnet import SIZE_STEP, Packing, position_rows, position_table
-from .products_diffnet import faster_products
+from .onednn_diffnet import faster_products
 from .readings_diffnet import CANDIDATE
 from .tensors_diffnet import can_read_values
 

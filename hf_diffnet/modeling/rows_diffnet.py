@@ -1,15 +1,18 @@
-"""From stories and endings to rows of ids. It needs neither torch nor transformers, so an export starts quickly."""
+"""From stories and endings to rows of ids, and padded arrays. It needs no torch, so an export starts quickly."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .layouts_diffnet import ONE_SEQUENCE_LAYOUTS, Template, fit, fit_apart, paired, shared
+import numpy as np
+
+from .layouts_diffnet import ONE_SEQUENCE_LAYOUTS, Template, paired, shared, shorten, shorten_apart
 from .readings_diffnet import Story
 from .words_diffnet import UNKNOWN_WORD, split_words, word_inputs
 
 PROCESSOR_FILE, WORDS_FILE = "processor_config.json", "words.json"
 # A row's endings times the tokens of its longest. The head compares every pair of them, so memory grows as the square.
 MAX_ENDING_TOKENS = 4096
+SMALLEST_FIXED_LENGTH = 32
 
 Text = str | Sequence[str]
 Row = dict[str, Any]
@@ -91,8 +94,8 @@ class RowMaker:
         for index, row in enumerate(texts):
             story, *endings = (next(tokens) for _ in row)
             endings = [ending or [self.special_id("unk_token")] for ending in endings]
-            shorten = fit_apart if self.independent else fit
-            story, endings, was_cut = shorten(story * self.with_story, endings, self.max_length - template.size)
+            way = shorten_apart if self.independent else shorten
+            story, endings, was_cut = way(story * self.with_story, endings, self.max_length - template.size)
             if self.layout in ONE_SEQUENCE_LAYOUTS:
                 rows[index] |= shared(story, endings, template)
             else:
@@ -104,8 +107,36 @@ class RowMaker:
         cut = set()
         for index, (story_text, *ending_texts) in enumerate(texts):
             endings = [split_words(text) or [UNKNOWN_WORD] for text in ending_texts]
-            story, endings, was_cut = fit(split_words(story_text), endings, self.max_length)
+            story, endings, was_cut = shorten(split_words(story_text), endings, self.max_length)
             rows[index].pop("ending_positions", None)  # the head reads the words, and only a mean of the tokens
             rows[index] |= word_inputs(story, endings, ids)
             cut |= {index} if was_cut else set()
         return cut
+
+
+def _fixed_length(length: int, max_length: int) -> int:
+    rounded = max(SMALLEST_FIXED_LENGTH, 1 << (length - 1).bit_length())
+    return min(rounded, max_length) if length <= max_length else rounded
+
+
+def _pad(name: str, values: Sequence[Any], filler: int, max_length: int | None) -> np.ndarray:
+    for_each_ending = not np.isscalar(values[0][0])
+    pieces = [[np.asarray(piece) for piece in (value if for_each_ending else [value])] for value in values]
+    length = max(len(piece) for row in pieces for piece in row)
+    is_float = name == "frozen_features"
+    if max_length is not None and not is_float:
+        length = _fixed_length(length, max_length)
+    shape = (len(pieces), max(map(len, pieces)), length, *pieces[0][0].shape[1:])
+    padded = np.full(shape, filler, dtype=np.float32 if is_float else np.int64)
+    for row, row_pieces in enumerate(pieces):
+        for ending, piece in enumerate(row_pieces):
+            padded[row, ending, : len(piece)] = piece
+    return padded if for_each_ending else padded[:, 0]
+
+
+def pad_arrays(rows: Sequence[Mapping[str, Any]], pad_id: int, fixed_up_to: int | None = None) -> dict[str, np.ndarray]:
+    """Pad tokens and endings alike. With `fixed_up_to`, lengths are rounded up to a power of two, or to that length."""
+    return {
+        name: _pad(name, [row[name] for row in rows], pad_id if name == "input_ids" else 0, fixed_up_to)
+        for name in rows[0]
+    }

@@ -10,7 +10,7 @@ from transformers import AutoModel
 from .configuration_diffnet import ONE_SEQUENCE_LAYOUTS, DiffNetConfig
 from .deberta_diffnet import is_deberta_v3, run_deberta
 from .layouts_diffnet import first_position
-from .products_diffnet import faster_products
+from .onednn_diffnet import faster_products
 from .prose_diffnet import PROSE_SHAPES
 from .tensors_diffnet import Encoded, take_tokens
 

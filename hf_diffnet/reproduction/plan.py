@@ -13,9 +13,9 @@ from ..analysis.probes import FULL
 from ..data.options import ReadOptions
 from ..errors import DiffNetError, RecipeError, TrainingError
 from ..files import StrPath
-from ..hub.folder import claim
 from ..recipes import keys_of, load_recipe
 from ..recipes.keys import LSTM
+from ..storage.folder import claim
 from .records import RunRecord
 from .runs import PROBED, TEST, Run, Runner, recipe_of, run_of
 from .summary import summarise_table

@@ -12,10 +12,10 @@ import numpy as np
 from ..data.examples import Example
 from ..errors import DiffNetError
 from ..files import write_json
-from ..hub.folder import SCORES, read_json
 from ..modeling.files_diffnet import check_format_version
 from ..recipes import with_defaults
 from ..statistics import winners
+from ..storage.folder import SCORES, read_json
 
 RunRecord = dict[str, Any]
 RECORD_FORMAT = 1

@@ -15,10 +15,10 @@ from ..data.overlap import count_seen, fingerprint, folds
 from ..data.sources import describe_data, load_examples
 from ..data.writing import write_submission
 from ..errors import DataError
-from ..hub.folder import MANIFEST
 from ..loading import load_model
 from ..recipes import keys_of, load_recipe, publishable
 from ..recipes.keys import Recipe
+from ..storage.folder import MANIFEST
 from ..systems.base import System, scores_of
 from ..training.inputs import input_hashes, reads_corpus
 from ..training.run import train

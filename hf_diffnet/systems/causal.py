@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..data.examples import Example, Prompt
 from ..errors import ModelError
-from ..modeling.products_diffnet import faster_products
+from ..modeling.onednn_diffnet import faster_products
 from .base import Prediction, System
 from .batches import batch_tokens, in_batches
 from .stock import TEXT_STAYS_TEXT

@@ -13,11 +13,10 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from ..errors import ModelError, first_line
-from ..hub.folder import read_json
 from ..modeling.files_diffnet import check_format_version
 from ..modeling.layouts_diffnet import Template
-from ..modeling.padding_diffnet import pad_arrays
-from ..modeling.rows_diffnet import PROCESSOR_FILE, WORDS_FILE, Row, RowMaker
+from ..modeling.rows_diffnet import PROCESSOR_FILE, WORDS_FILE, Row, RowMaker, pad_arrays
+from ..storage.folder import read_json
 from .batches import batch_tokens, in_batches
 from .encoded import EncodedSystem, row_shape
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import ModelError
 from ..files import cache_folder, write_json
-from ..hub.folder import ADAPTER, claim, new_model, read_json
+from ..storage.folder import ADAPTER, claim, new_model, read_json
 from .exported import ExportedSystem
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ..data.examples import Example
 from ..modeling.layouts_diffnet import first_position
+from ..modeling.onednn_diffnet import faster_products
 from ..modeling.pretrained_diffnet import contradiction_class
-from ..modeling.products_diffnet import faster_products
 from .base import Prediction, System
 from .batches import batch_tokens, in_batches
 from .threads import scoring_with

@@ -14,9 +14,9 @@ from ..data.prose import load_prose
 from ..data.sources import Data, ReadOptions, describe_data, input_files, load_examples, several
 from ..errors import DataError, RecipeError, opening_model
 from ..files import StrPath, file_hash
-from ..hub.folder import ADAPTER, CONFIG, RECIPE, fetch, read_json
 from ..recipes import DEFAULT_RECIPE, keys_of, load_recipe
 from ..recipes.keys import LSTM, Recipe
+from ..storage.folder import ADAPTER, CONFIG, RECIPE, fetch, read_json
 
 logger = logging.getLogger(__name__)
 

@@ -30,7 +30,7 @@ class Job:
     begin: Callable[[], None]  # to call once every input has been opened, before the first step
     earlier_seconds: float = 0.0  # of the run that this one resumes
 
-    def fit(self, model: nn.Module, task: Task, recipe: LoopRecipe) -> Progress:
+    def train(self, model: nn.Module, task: Task, recipe: LoopRecipe) -> Progress:
         loop = Loop(self.accelerator, self.precision, model, task, recipe, self.checkpoints)
         self.begin()
         if self.resume:
@@ -47,7 +47,7 @@ class Job:
         return score_across(self.accelerator, score, rows, max((len(row["endings"]) for row in rows), default=0))
 
 
-class Fitted(NamedTuple):
+class Trained(NamedTuple):
     system: System
     recipe: Recipe
     validation_logits: list[list[float]]

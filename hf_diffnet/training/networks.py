@@ -11,13 +11,13 @@ from torch import nn
 
 from ..data.examples import Example
 from ..errors import RecipeError, opening_model
-from ..hub.adapter import SCALE
 from ..modeling.configuration_diffnet import DiffNetConfig
 from ..modeling.modeling_diffnet import DiffNetForStoryCloze
 from ..modeling.pretrained_diffnet import load_encoder
 from ..modeling.processing_diffnet import DiffNetProcessor
 from ..modeling.words_diffnet import split_words
 from ..recipes.keys import BiLSTMRecipe, DiffNetRecipe, Recipe, TransformerRecipe
+from ..storage.adapter import SCALE
 from .vectors import build_vocabulary
 
 _LOSS_KEYS = ("cosine_loss_weight", "embedding_l2")

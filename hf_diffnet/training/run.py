@@ -19,8 +19,12 @@ from ..data.sources import Data, ReadOptions, describe_data, input_files, severa
 from ..environment import describe_environment, peak_memory_gb
 from ..errors import RecipeError, TrainingError, is_out_of_memory
 from ..files import StrPath, refuse_overwriting_inputs, write_json
-from ..hub.card import model_card
-from ..hub.folder import (
+from ..loading import load_model
+from ..modeling.files_diffnet import TRAINED_ON, write_trained_on
+from ..recipes import is_local, load_recipe, publishable, to_yaml, with_defaults
+from ..recipes.keys import LSTM, DiffNetRecipe, Recipe
+from ..storage.card import model_card
+from ..storage.folder import (
     CARD,
     CONFIG,
     FOLDER_FORMAT,
@@ -32,16 +36,12 @@ from ..hub.folder import (
     new_model,
     read_json,
 )
-from ..loading import load_model
-from ..modeling.files_diffnet import TRAINED_ON, write_trained_on
-from ..recipes import is_local, load_recipe, publishable, to_yaml, with_defaults
-from ..recipes.keys import LSTM, DiffNetRecipe, Recipe
 from .inputs import Splits, inherit, input_hashes, read_splits, reads_corpus, starting_recipe
 
 if TYPE_CHECKING:
     from accelerate import Accelerator
 
-    from .job import Fitted, Job
+    from .job import Job, Trained
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +120,7 @@ def train(
     guard_output(folder, overwrite=True, source=start_from)
 
     # Only now, so that a mistake above is reported without waiting for torch.
-    from ..hub.publishing import check_repository, push
+    from ..storage.publishing import check_repository, push
     from .devices import make_accelerator
 
     trackers = [report_to] if isinstance(report_to, str) else report_to
@@ -138,7 +138,7 @@ def train(
                 check_repository(push_to_hub, private, resolved.system, planned)
         accelerator.wait_for_everyone()
         if scores is None:
-            scores = _fit(accelerator, resolved, splits, folder, start_from, resume, options, started)
+            scores = _run(accelerator, resolved, splits, folder, start_from, resume, options, started)
         elif accelerator.is_main_process:
             logger.info(f"The run in {folder} is finished already.")
         if push_to_hub and accelerator.is_main_process:
@@ -146,7 +146,7 @@ def train(
     return scores
 
 
-def _fit(
+def _run(
     accelerator: "Accelerator",
     recipe: Recipe,
     splits: Splits,
@@ -173,8 +173,8 @@ def _fit(
     hashes = input_hashes(recipe, start_from, options)
     try:
         with warnings.catch_warnings(action=None if accelerator.is_main_process else "ignore"):
-            fitted = fit_system(recipe, job)
-            scores = score_run(fitted, job, started) | {"input_files": hashes}
+            trained = train_system(recipe, job)
+            scores = score_run(trained, job, started) | {"input_files": hashes}
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
@@ -186,22 +186,22 @@ def _fit(
         for tracker in accelerator.trackers:
             tracker.finish()
     if accelerator.is_main_process:
-        save_run(fitted, scores, folder)
+        save_run(trained, scores, folder)
         clear_checkpoints(folder / CHECKPOINTS)
     accelerator.wait_for_everyone()
     return scores
 
 
-def fit_system(recipe: Recipe, job: "Job") -> "Fitted":
+def train_system(recipe: Recipe, job: "Job") -> "Trained":
     if isinstance(recipe, DiffNetRecipe):
-        from .fit_diffnet import fit_diffnet
+        from .train_diffnet import train_diffnet
 
-        return fit_diffnet(recipe, job)
+        return train_diffnet(recipe, job)
     if job.start is not None:
         raise RecipeError(f"--from goes on training a Diff-Net, and {recipe.name} is a baseline.")
-    from .fit_baselines import fit_baseline
+    from .train_baselines import train_baseline
 
-    return fit_baseline(recipe, job)
+    return train_baseline(recipe, job)
 
 
 def _encoder_commit(recipe: Recipe, job: "Job") -> str | None:
@@ -211,33 +211,33 @@ def _encoder_commit(recipe: Recipe, job: "Job") -> str | None:
     return cached_commit(encoder, revision) if encoder and not is_local(encoder) and job.start is None else revision
 
 
-def score_run(fitted: "Fitted", job: "Job", started: float) -> dict[str, Any]:
+def score_run(trained: "Trained", job: "Job", started: float) -> dict[str, Any]:
     """The contents of `scores.json`. It holds no local path, since it is published with the model."""
-    system, accelerator, splits = fitted.system, job.accelerator, job.splits
-    uses_labels = fitted.recipe.system not in ("lm", "pmi")
+    system, accelerator, splits = trained.system, job.accelerator, job.splits
+    uses_labels = trained.recipe.system not in ("lm", "pmi")
     fitted_on = system.trained_on | (all_keys(splits.train) if uses_labels else set())
     system.trained_on |= all_keys(splits.given_for_training) if uses_labels else set()
     results: dict[str, Any] = {"validation": None, "test": None}
     if splits.validation:
         seen = warn_if_seen(splits.validation, fitted_on, "Validation: the model")
         results["validation"] = summarise(
-            [softmax(row).tolist() for row in fitted.validation_logits], splits.validation, seen
+            [softmax(row).tolist() for row in trained.validation_logits], splits.validation, seen
         )
     if splits.test:
         warn_if_seen(splits.test, system.trained_on | all_keys(splits.validation), "Test: the model")
         scores = [softmax(row).tolist() for row in job.logits(system, splits.test)]
         results["test"] = summarise(scores, splits.test, count_seen(splits.test, system.trained_on))
-    base = getattr(fitted.recipe, "encoder", None) or getattr(fitted.recipe, "language_model", None)
+    base = getattr(trained.recipe, "encoder", None) or getattr(trained.recipe, "language_model", None)
     return {
         "format_version": FOLDER_FORMAT,
-        "recipe": publishable(fitted.recipe),
+        "recipe": publishable(trained.recipe),
         "base_model": base if base and base != LSTM and not is_local(base) else None,
-        "base_model_revision": _encoder_commit(fitted.recipe, job),
+        "base_model_revision": _encoder_commit(trained.recipe, job),
         "continued": job.start is not None,
         "data": splits.description,
         "trained_rows": len(splits.train),
         **results,
-        **fitted.details,
+        **trained.details,
         "precision": job.precision,
         "processes": accelerator.num_processes,
         "seconds": round(time.perf_counter() - started + job.earlier_seconds, 1),
@@ -246,16 +246,16 @@ def score_run(fitted: "Fitted", job: "Job", started: float) -> dict[str, Any]:
     }
 
 
-def save_run(fitted: "Fitted", scores: dict[str, Any], folder: Path) -> None:
-    system: Any = fitted.system
+def save_run(trained: "Trained", scores: dict[str, Any], folder: Path) -> None:
+    system: Any = trained.system
     commit = scores["base_model_revision"]
-    recipe: Any = load_recipe(fitted.recipe, encoder_revision=commit) if commit else fitted.recipe
+    recipe: Any = load_recipe(trained.recipe, encoder_revision=commit) if commit else trained.recipe
     kind = "diffnet" if isinstance(recipe, DiffNetRecipe) else recipe.system
     with new_model(folder, "adapter" if getattr(recipe, "adapter_only", False) else kind) as staging:
-        if fitted.adapter and recipe.adapter_only:
-            from ..hub.adapter import save_adapter
+        if trained.adapter and recipe.adapter_only:
+            from ..storage.adapter import save_adapter
 
-            save_adapter(staging, system.model, fitted.adapter, recipe.encoder, recipe.encoder_revision)
+            save_adapter(staging, system.model, trained.adapter, recipe.encoder, recipe.encoder_revision)
         else:
             system.save(staging)
         write_trained_on(staging, system.trained_on)

@@ -12,7 +12,7 @@ from hf_diffnet.cli.main import run_guarded
 from hf_diffnet.data.sources import describe_data
 from hf_diffnet.environment import describe_environment
 from hf_diffnet.files import write_json
-from hf_diffnet.hub.folder import SCORES, fetch, read_json
+from hf_diffnet.storage.folder import SCORES, fetch, read_json
 
 DTYPES = {"bf16": "bfloat16", "int8": "int8"}
 

@@ -21,7 +21,7 @@ from hf_diffnet import load_examples
 from hf_diffnet.data.writing import write_rows
 from hf_diffnet.environment import cpu_has_bf16, describe_environment
 from hf_diffnet.files import write_json
-from hf_diffnet.hub.folder import SCORES, read_json
+from hf_diffnet.storage.folder import SCORES, read_json
 
 OURS = ["-m", "hf_diffnet"]
 IMPORT = "from transformers import AutoModelForMultipleChoice, AutoTokenizer; print()"

@@ -23,8 +23,8 @@ from hf_diffnet import export_model, load_examples, load_model
 from hf_diffnet.data.examples import Example
 from hf_diffnet.environment import cpu_has_bf16, describe_environment
 from hf_diffnet.files import write_json
-from hf_diffnet.hub.folder import SCORES, fetch, read_json
 from hf_diffnet.modeling.sentences_diffnet import prose_sentences
+from hf_diffnet.storage.folder import SCORES, fetch, read_json
 
 # OpenVINO's telemetry is off where CI is set.
 QUIET = {"CI": "true", "ORT_DISABLE_TELEMETRY": "1"}

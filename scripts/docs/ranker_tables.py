@@ -5,8 +5,8 @@ from typing import Any
 from result_files import RESULTS, read, table
 from speed_tables import processor
 
-from hf_diffnet.hub.card import model_card
-from hf_diffnet.hub.folder import BUILTIN, MODEL_ID, SCORES, read_json
+from hf_diffnet.storage.card import model_card
+from hf_diffnet.storage.folder import BUILTIN, MODEL_ID, SCORES, read_json
 
 BENCHMARKS = {"socialiqa": "Social IQa", "ecare": "e-CARE", "piqa": "PIQA", "codah": "CODAH"}
 FIGURES = {

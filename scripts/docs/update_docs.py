@@ -15,11 +15,11 @@ from ranker_tables import builtin_card
 from result_files import ROOT, minutes, records
 
 from hf_diffnet.files import write_text
-from hf_diffnet.hub.card import model_card
 from hf_diffnet.recipes import keys_of, load_recipe, recipe_names
 from hf_diffnet.recipes.keys import LSTM
 from hf_diffnet.reproduction.records import RunRecord
 from hf_diffnet.reproduction.tables import ROWS
+from hf_diffnet.storage.card import model_card
 
 BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 MEASURED = [name for name in recipe_names() if name in ROWS]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import binomtest
 
-from hf_diffnet.statistics import calibration_error, compare, fit_temperature, holm, wilson_interval
+from hf_diffnet.statistics import best_temperature, calibration_error, compare, holm, wilson_interval
 
 
 @given(st.integers(0, 500), st.integers(1, 500))
@@ -85,8 +85,8 @@ def test_the_temperature_undoes_overconfidence():
     rng = np.random.default_rng(0)
     logits = rng.normal(size=(1500, 2)) * 1.5
     labels = (rng.random(1500) < softmax(logits, axis=1)[:, 1]).astype(int)
-    assert fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.12)
-    assert fit_temperature(3 * logits[:10], labels[:10]) == 1
+    assert best_temperature(3 * logits, labels) == pytest.approx(3, rel=0.12)
+    assert best_temperature(3 * logits[:10], labels[:10]) == 1
 
 
 def test_calibration_error_by_hand():

@@ -4,14 +4,14 @@ from hypothesis import strategies as st
 from tiny_models import ENDINGS, STORIES, TEST
 
 from hf_diffnet import DiffNetForStoryCloze, DiffNetProcessor
-from hf_diffnet.modeling.layouts_diffnet import fit
+from hf_diffnet.modeling.layouts_diffnet import shorten
 from hf_diffnet.modeling.words_diffnet import match_features, split_words
 
 
 @given(st.integers(0, 40), st.lists(st.integers(1, 40), min_size=2, max_size=3), st.integers(4, 40))
 def test_cutting_keeps_the_storys_end_and_every_ending_that_fits(length, ending_lengths, room):
     story, endings = list(range(length)), [list(range(n)) for n in ending_lengths]
-    kept, kept_endings, cut = fit(story, endings, room)
+    kept, kept_endings, cut = shorten(story, endings, room)
     assert len(kept) + max(map(len, kept_endings)) == min(room, length + max(ending_lengths))
     assert kept == story[length - len(kept) :]
     assert cut == ((kept, kept_endings) != (story, endings))

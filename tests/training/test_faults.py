@@ -12,7 +12,7 @@ from training_steps import before_steps, failing_at, signalled_at
 
 from hf_diffnet import DiffNetError, load_model, train
 from hf_diffnet.data.writing import write_rows
-from hf_diffnet.hub import folder as folders
+from hf_diffnet.storage import folder as folders
 from hf_diffnet.training import checkpoints
 
 LONG = ("--epochs", "3", "--set", "checkpoint_steps=2", "--set", "patience=3")

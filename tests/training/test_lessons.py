@@ -14,7 +14,7 @@ from hf_diffnet import DataError, RecipeError, load_examples, load_model, train
 from hf_diffnet.data.prose import load_prose
 from hf_diffnet.data.text import wording
 from hf_diffnet.modeling.sentences_diffnet import prose_sentences
-from hf_diffnet.training import fit_prose, lessons
+from hf_diffnet.training import lessons, train_prose
 from hf_diffnet.training.lessons import Candidate, Lesson
 
 BOOK = "# One\n\n" + "\n\n".join(" ".join(row["story"]) for row in TRAIN[:30]) + " Zoë’s café shut."
@@ -51,7 +51,7 @@ def test_a_twin_is_marked_where_it_differs_and_points_to_its_fact(tiny):
         Candidate("It was late. He had a car.", "good"),
         Candidate("It was late. He had a dog.", "conflict", 0, "no dog"),
     ]
-    row = fit_prose.encode(system, Lesson("scenes", ["We left. He had no dog. It rained."], twins))
+    row = train_prose.encode(system, Lesson("scenes", ["We left. He had no dog. It rained."], twins))
     marked = [token for token, mark in zip(row["input_ids"][1], row["marks"][1], strict=True) if mark]
     assert (row["facts"], marked, any(row["marks"][0])) == ([0, 2], system.processor.token_ids(["dog."])[0], False)
 
@@ -67,8 +67,8 @@ def test_training_teaches_a_conflict_and_which_sentence_it_is_with(tiny, tmp_pat
                 [Candidate("He had a car.", "good"), Candidate("He had a dog.", "conflict", 0, "no dog")],
             )
 
-    monkeypatch.setattr(fit_prose, "_written", taught)
-    monkeypatch.setattr(fit_prose, "scenes", lambda *_: ())
+    monkeypatch.setattr(train_prose, "_written", taught)
+    monkeypatch.setattr(train_prose, "scenes", lambda *_: ())
     recipe = tiny.recipe("ranker", written_lessons=250, learning_rate=2e-2, validation_fraction=0, frozen_fraction=0)
     train(recipe, train=TRAIN[:2], output_dir=tmp_path)
     good, bad = load_model(tmp_path).rank("It rained. He had no dog. We left.", ["He had a dog.", "He had a car."])
@@ -90,7 +90,7 @@ def test_plain_prose_trains_the_same_model_however_it_was_saved_or_stopped(built
         return cli("train", "--from", "builtin:ranker", "--resume", *words)
 
     assert "the next words beat a later passage" in run("a")[1]
-    encode, calls = fit_prose.encode, []
+    encode, calls = train_prose.encode, []
 
     def stop(*given):
         if len(calls) == 9:
@@ -98,7 +98,7 @@ def test_plain_prose_trains_the_same_model_however_it_was_saved_or_stopped(built
         return calls.append(1) or encode(*given)
 
     with monkeypatch.context() as patch:
-        patch.setattr(fit_prose, "encode", stop)
+        patch.setattr(train_prose, "encode", stop)
         assert run("b")[0] != 0
     assert run("b")[0] == 0 and same_weights(tmp_path / "a-out", tmp_path / "b-out")
     assert load_model(tmp_path / "a-out").score(TEST[:2]) != load_model().score(TEST[:2])

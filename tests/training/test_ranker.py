@@ -12,7 +12,7 @@ from tiny_models import ENDINGS, FAMILIES, STORIES, TEST, TRAIN, same_weights, w
 
 from hf_diffnet import DiffNetError, DiffNetForStoryCloze, evaluate_model, export_model, load_model, load_recipe, train
 from hf_diffnet.data.text import wording
-from hf_diffnet.hub.folder import BUILTIN
+from hf_diffnet.storage.folder import BUILTIN
 from hf_diffnet.systems.diffnet import DiffNetSystem
 from hf_diffnet.training.junk import KINDS, Junk
 

@@ -21,7 +21,7 @@ VECTORS = b"the 1 2\n. . . 3 4\nat name@x.com 5 6\nParis 7 8\nowl 9 10\nelk 11 1
 @pytest.mark.parametrize("kind", [*KINDS, "onnx"])
 @pytest.mark.slow
 def test_every_system_reloads_to_the_accuracy_that_training_reported(tiny, kind):
-    from hf_diffnet.hub.folder import read_json
+    from hf_diffnet.storage.folder import read_json
 
     reported, system = read_json(tiny.trained(kind) / "scores.json")["test"], load_model(tiny.trained(kind))
     found = evaluate_model(system, TEST)

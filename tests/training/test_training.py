@@ -12,7 +12,7 @@ from training_steps import failing_at
 import hf_diffnet
 from hf_diffnet import load_model, load_recipe, train
 from hf_diffnet.errors import RecipeError
-from hf_diffnet.training import devices, fit_diffnet
+from hf_diffnet.training import devices, train_diffnet
 from hf_diffnet.training.loop import Validation, epoch_batches, own_passes, rate_factor
 from hf_diffnet.training.networks import make_trainable, new_transformer
 
@@ -61,7 +61,7 @@ def test_the_best_epoch_is_kept_and_training_stops_early(tiny, tmp_path, monkeyp
     recipe = tiny.recipe("transformer", schedule="exponential", warmup=0)
     accuracies = iter([0.5, 0.9, 0.6, 0.7, 1.0])
     with monkeypatch.context() as patch:
-        patch.setattr(fit_diffnet, "Validation", lambda loss, _, logits: Validation(loss, next(accuracies), logits))
+        patch.setattr(train_diffnet, "Validation", lambda loss, _, logits: Validation(loss, next(accuracies), logits))
         scores = train(recipe, train=TRAIN[:32], validation=TEST, output_dir=tmp_path / "long", epochs=9, patience=2)
     train(recipe, train=TRAIN[:32], output_dir=tmp_path / "two", epochs=2, validation_fraction=0)
     assert (scores["best_epoch"], len(scores["history"])) == (2, 4)
@@ -71,7 +71,7 @@ def test_the_best_epoch_is_kept_and_training_stops_early(tiny, tmp_path, monkeyp
 @pytest.mark.slow
 def test_the_bilstm_keeps_its_last_epoch_whatever_the_held_out_rows_say(tiny, tmp_path, monkeypatch):
     recipe, accuracies = tiny.recipe("bilstm", epochs=3), iter([0.9, 0.6, 0.5])
-    monkeypatch.setattr(fit_diffnet, "Validation", lambda loss, _, logits: Validation(loss, next(accuracies), logits))
+    monkeypatch.setattr(train_diffnet, "Validation", lambda loss, _, logits: Validation(loss, next(accuracies), logits))
     assert train(recipe, train=TRAIN[:32], validation=TEST, output_dir=tmp_path / "watched")["best_epoch"] == 3
     train(recipe, train=TRAIN[:32], output_dir=tmp_path / "blind", validation_fraction=0)
     assert same_weights(tmp_path / "watched", tmp_path / "blind")

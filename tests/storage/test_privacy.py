@@ -7,7 +7,7 @@ import pytest
 from hf_diffnet import DiffNetForStoryCloze, ModelError, evaluate_model, load_examples, load_model, push
 from hf_diffnet.data.overlap import all_keys
 from hf_diffnet.data.sources import describe_data
-from hf_diffnet.hub.publishing import check_repository
+from hf_diffnet.storage.publishing import check_repository
 
 NAME = "me/model"
 NAMED, OWN = describe_data("sample:train"), describe_data("diary.csv")

@@ -16,7 +16,7 @@ from tiny_models import KINDS, ROWS, TRAIN, same_weights
 
 from hf_diffnet import load_model, train
 from hf_diffnet.data.writing import write_rows
-from hf_diffnet.hub.card import MODEL_ID
+from hf_diffnet.storage.card import MODEL_ID
 
 CARD_ROW = {"story": "It rained all night.", "endings": ["The road was wet.", "The road was dry."]}
 

@@ -194,7 +194,7 @@ def calibrate(system: DiffNetSystem, recipe: TransformerRecipe, job: Job) -> dic
     return {"fault_lines": lines, "held_out": held_out}
 
 
-def fit_prose(system: DiffNetSystem, recipe: TransformerRecipe, job: Job, starting_weights: str) -> Progress:
+def train_prose(system: DiffNetSystem, recipe: TransformerRecipe, job: Job, starting_weights: str) -> Progress:
     """Every epoch has new passages and junk, so the last one is kept."""
     lessons = lessons_of(recipe, job, 0)
 
@@ -207,4 +207,4 @@ def fit_prose(system: DiffNetSystem, recipe: TransformerRecipe, job: Job, starti
 
     given = [*job.splits.train, *({"story": text} for text in job.splits.texts)]
     hashes = {"training data": fingerprint(given), "starting weights": starting_weights}
-    return job.fit(_Learner(system.model), Task([0] * len(lessons), collate, None, hashes, renew), recipe)
+    return job.train(_Learner(system.model), Task([0] * len(lessons), collate, None, hashes, renew), recipe)

@@ -70,6 +70,15 @@ def test_a_stored_folder_opens_and_gives_the_scores_that_it_gave(kind, tmp_path)
         assert count_seen(TRAIN, system.trained_on) == stored["seen"]
 
 
+def test_a_stored_adapter_with_a_first_stage_gives_its_fits_and_trains_on(tmp_path, caplog):
+    stored = json.loads((STORED / "adapter-1.json").read_text().replace("ROOT", tmp_path.as_posix()))
+    rebuild(stored["encoder"], tmp_path / "deberta-v2-nli")
+    found = load_model(folder := rebuild(stored["files"], tmp_path / "adapter")).predict(ROWS)
+    assert [fit for row in found for fit in row["fit"]] == pytest.approx(stored["fits"], abs=1e-5)
+    assert train(start_from=folder, train=TRAIN, output_dir=tmp_path / "more")["recipe"]["layout"] == "story-ending"
+    assert "has a first stage, which is no longer run" in caplog.text
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_new_folder_has_every_file_key_and_tensor_of_the_newest_format(kind, tiny):
     new = describe(tiny.trained(kind), tiny.root)

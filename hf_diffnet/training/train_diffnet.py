@@ -14,17 +14,17 @@ from ..data.overlap import fingerprint
 from ..errors import ModelError
 from ..modeling.processing_diffnet import Row
 from ..recipes.keys import BiLSTMRecipe, DiffNetRecipe, TransformerRecipe
-from ..statistics import MIN_ROWS, credits, fit_temperature
+from ..statistics import MIN_ROWS, best_temperature, credits
 from ..systems.base import warn_of_cuts
 from ..systems.diffnet import DiffNetSystem
 from ..systems.encoded import row_size
 from .devices import score_across
 from .feature_cache import checksum, keep_features
-from .fit_prose import calibrate, fit_prose
-from .job import Fitted, Job
+from .job import Job, Trained
 from .junk import Junk
 from .loop import Progress, Task, Validation
 from .networks import adopt, make_trainable, new_bilstm, new_transformer
+from .train_prose import calibrate, train_prose
 
 # Junk candidates for each held-out row of a model with a fit. They help choose the epoch, and calibrate the fit.
 HELD_OUT_JUNK = 4
@@ -65,7 +65,7 @@ def _fit_line(rows: Sequence[Example], spoilt: list[list[float]]) -> list[float]
     return [round(line.coef_.item(), 4), round(line.intercept_.item(), 4)] if line.coef_.item() > 1e-3 else None
 
 
-def _fit_rows(
+def _train_rows(
     system: DiffNetSystem, recipe: DiffNetRecipe, job: Job, weights: str
 ) -> tuple[Progress, list[list[float]]]:
     """Train on labelled rows, and calibrate. Also gives the logits of the held-out rows."""
@@ -95,16 +95,16 @@ def _fit_rows(
     task = Task([row_size(row) for row in rows], collate, validate if labels else None, hashes)
     if isinstance(recipe, TransformerRecipe) and (recipe.junk_endings or recipe.variation):
         task.renew = partial(_renew, rows, system, Junk(splits.train), recipe)
-    progress = job.fit(model, task, recipe)
+    progress = job.train(model, task, recipe)
 
     logits = _without_junk(splits.validation, spoilt := progress.best_logits or [])
-    temperature = model.config.temperature = fit_temperature(logits, labels) if recipe.calibrate else 1.0
+    temperature = model.config.temperature = best_temperature(logits, labels) if recipe.calibrate else 1.0
     if has_fit and recipe.calibrate and len(labels) >= MIN_ROWS:
         model.config.fit_line = _fit_line(splits.validation, [[value / temperature for value in row] for row in spoilt])
     return progress, [[value / temperature for value in row] for row in logits]
 
 
-def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
+def train_diffnet(recipe: DiffNetRecipe, job: Job) -> Trained:
     system = _starting_point(recipe, job)
     model = system.model
     adapter = make_trainable(model, recipe)
@@ -118,9 +118,9 @@ def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
     prose = recipe if isinstance(recipe, TransformerRecipe) and recipe.layout == "prose" else None
     logits: list[list[float]] = []
     if prose:
-        progress = fit_prose(system, prose, job, weights)
+        progress = train_prose(system, prose, job, weights)
     else:
-        progress, logits = _fit_rows(system, recipe, job, weights)
+        progress, logits = _train_rows(system, recipe, job, weights)
     trained = {name: weight.detach().cpu() for name, weight in model.named_parameters() if weight.requires_grad}
     if adapter:
         adapter.merge_and_unload()
@@ -135,4 +135,4 @@ def fit_diffnet(recipe: DiffNetRecipe, job: Job) -> Fitted:
         "temperature": model.config.temperature,
         "trained_parameters": sum(weight.numel() for weight in trained.values()),
     }
-    return Fitted(system, recipe, logits, details, trained if adapter else None)
+    return Trained(system, recipe, logits, details, trained if adapter else None)

@@ -6,7 +6,7 @@ from huggingface_hub import ModelCard
 from tiny_models import ROWS
 
 from hf_diffnet import DiffNetForStoryCloze, ModelError, load_model, push
-from hf_diffnet.hub import publishing
+from hf_diffnet.storage import publishing
 
 NAME = "me/model"
 

@@ -87,7 +87,7 @@ QUESTION_EXTRAS = (*INDEX_NAMES, "subject", "questionconcept", "fact1", "humansc
 
 
 @dataclass(frozen=True)
-class Layout:
+class Schema:
     """Column names as the file spells them. A corpus has no `endings`."""
 
     story: tuple[str, ...]
@@ -240,8 +240,8 @@ def _label_base(form: Form, label: str | None, options: ReadOptions) -> int | No
     return next((base for base in (options.label_base, *bases) if base is not None), None)
 
 
-def find_layout(names: Sequence[str], options: ReadOptions, *, corpus: bool = False) -> Layout:
-    """The layout of a row with these columns. With `corpus`, it needn't have endings."""
+def find_schema(names: Sequence[str], options: ReadOptions, *, corpus: bool = False) -> Schema:
+    """The schema of a row with these columns. With `corpus`, it needn't have endings."""
     header = _Header(names)
     form, endings = header.form, _ending_columns(header, options)
     story = _story_columns(header, options)
@@ -268,7 +268,7 @@ def find_layout(names: Sequence[str], options: ReadOptions, *, corpus: bool = Fa
             warnings.warn(f"The story is read from {quote(story[0])}, without {quote_all(others)}.", stacklevel=1)
     question = spare(form.question)
     may_be_empty = question and story_keys[0] in PASSAGE_NAMES and len(story) == 1  # the question then stands alone
-    return Layout(
+    return Schema(
         story=story,
         endings=endings,
         label=label,
@@ -283,15 +283,15 @@ def find_layout(names: Sequence[str], options: ReadOptions, *, corpus: bool = Fa
     )
 
 
-def other_columns(names: Sequence[str], layout: Layout) -> dict[str, str]:
-    """The columns that `layout` doesn't read, each with a name under which it can stand beside an example's own."""
+def other_columns(names: Sequence[str], schema: Schema) -> dict[str, str]:
+    """The columns that `schema` doesn't read, each with a name under which it can stand beside an example's own."""
     own = ("id", "story", "endings", "label")
-    alone = find_layout(own, ReadOptions())
-    read = {*layout.story, *layout.endings, layout.label, layout.id, layout.ending_start, layout.question}
+    alone = find_schema(own, ReadOptions())
+    read = {*schema.story, *schema.endings, schema.label, schema.id, schema.ending_start, schema.question}
 
     def spare(name: str) -> str:
         with suppress(RowError):
-            if find_layout([*own, name], ReadOptions()) == alone:
+            if find_schema([*own, name], ReadOptions()) == alone:
                 return name
         return f"original_{name}"
 

@@ -24,14 +24,14 @@ from ..data.examples import Story
 from ..data.overlap import corpus_keys, fingerprint, hold_out
 from ..data.sources import describe_data, load_corpus
 from ..errors import DataError, opening_model
-from ..hub.folder import SCORES, read_json, read_trained_on
 from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..modeling.words_diffnet import UNKNOWN_WORD
 from ..recipes.keys import LSTM, LanguageModelRecipe, Recipe, StyleRecipe
+from ..storage.folder import SCORES, read_json, read_trained_on
 from ..systems.base import warn_of_cuts
 from .feature_cache import keep_features
 from .inputs import Splits
-from .job import Fitted, Job
+from .job import Job, Trained
 from .loop import Task, Validation
 
 
@@ -69,7 +69,7 @@ def _fit_lstm(recipe: LanguageModelRecipe, job: Job, corpus: Sequence[Story]) ->
     task = Task(
         list(map(len, stories)), lambda rows: collate([stories[n] for n in rows]), validate if held else None, hashes
     )
-    progress = job.fit(model, task, recipe)
+    progress = job.train(model, task, recipe)
     details = {
         "corpus": {**describe_data(recipe.corpus), "stories": len(corpus), "words": len(model.word_ids)},
         "history": progress.history,
@@ -96,7 +96,7 @@ def _language_system(recipe: LanguageModelRecipe, job: Job) -> tuple[LanguageMod
     return system, details
 
 
-def _fit_style(
+def _train_style(
     recipe: StyleRecipe, splits: Splits, language: LanguageModelSystem | None
 ) -> tuple[StyleClassifier, Any, int]:
     """The classifier, the logits of the held-out rows, which choose its C, and the number of rows that it learnt."""
@@ -115,15 +115,15 @@ def _fit_style(
     return classifier, logits, learnt
 
 
-def fit_baseline(recipe: Recipe, job: Job) -> Fitted:
+def train_baseline(recipe: Recipe, job: Job) -> Trained:
     splits = job.splits
     if isinstance(recipe, StyleRecipe):
         style_features("Ready.")  # a missing tagger shouldn't be found only after a language model's hours
     language, details = _language_system(recipe, job) if isinstance(recipe, LanguageModelRecipe) else (None, {})
     if not isinstance(recipe, StyleRecipe):
         assert language is not None
-        return Fitted(language, recipe, job.logits(language, splits.validation), details)
-    classifier, logits, learnt = _fit_style(recipe, splits, language)
+        return Trained(language, recipe, job.logits(language, splits.validation), details)
+    classifier, logits, learnt = _train_style(recipe, splits, language)
     if language:
         language.style = classifier
-    return Fitted(language or classifier, recipe, logits, details | {"c": classifier.c, "trained_rows": learnt})
+    return Trained(language or classifier, recipe, logits, details | {"c": classifier.c, "trained_rows": learnt})
