@@ -136,6 +136,9 @@ def readers_folder(tiny, builtin, hub, tmp_path, monkeypatch):
     (tmp_path / "full_data.tsv").write_text("a1\tHe ran.\tHe won.\tHe sat.\tHe fell.\tHe flew.\t0\n")
     (tmp_path / "anatomy_test.csv").write_text("He ran.,He won.,He sat.,He fell.,He flew.,A\n")
     write_rows(tmp_path / "stories.jsonl", TEST[:4])
+    (tmp_path / "my_book.txt").write_text("\n\n".join(" ".join(row["story"]) for row in TRAIN[:12]))
+    picks = [{"prompt": row["story"][0], "chosen": row["story"][1], "rejected": "No."} for row in TRAIN[:12]]
+    write_rows(tmp_path / "picks.jsonl", picks)
     shortened = shutil.copytree(recipes.RECIPES, tmp_path / "recipes")
     for path in shortened.glob("*.yaml"):
         keys = yaml.safe_load(path.read_text())

@@ -116,7 +116,7 @@ def test_a_model_in_the_middle_of_training_is_scored_as_its_folder_and_left_trai
     model.head.eval()
     modes = [module.training for module in model.modules()]
     for use in (
-        lambda given: evaluate_model(given, TEST),
+        lambda given: evaluate_model(given, TEST) | {"seen_in_training": None},  # unknown, once it is in training
         lambda given: explain(given, pd.DataFrame(TEST[:2])).to_dict(),
         lambda given: audit(TEST[:12], model=given, model_name="mine").to_dict(),
     ):

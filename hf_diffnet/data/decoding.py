@@ -119,7 +119,7 @@ def _first_bad_line(file: IO[bytes], encoding: str) -> int | None:
 def open_text(file: IO[bytes], source: str) -> IO[str]:
     """The file as text in which every line ends in a line feed. It must be Unicode or Windows-1252."""
     # A statistical detector won't do: it takes short UTF-8 for Windows-1252, and French for a Central European page.
-    encoding = json.detect_encoding(head(file))
+    encoding: str = json.detect_encoding(head(file))
     if "\0" in head(file).decode(encoding, "ignore")[:32]:
         raise DataError(f"{source} isn't text, Parquet or an Excel workbook.")
     if line := _first_bad_line(file, encoding):

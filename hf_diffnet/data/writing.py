@@ -80,7 +80,8 @@ def _write_parquet(path: Path, rows: Rows) -> None:
             waiting.seek(0)
             with open(path, "wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
                 for _ in range(groups):
-                    writer.write_table(pyarrow.ipc.open_stream(waiting).read_all().cast(schema))
+                    group = pyarrow.ipc.open_stream(waiting).read_all().to_pylist()  # `cast` breaks lists of nulls
+                    writer.write_table(pyarrow.Table.from_pylist(group, schema))
     except (pyarrow.ArrowInvalid, pyarrow.ArrowTypeError, pyarrow.ArrowNotImplementedError, OverflowError) as error:
         raise DataError(f"Parquet needs one type for each column, and JSON Lines doesn't: {one_line(error)}") from error
 
@@ -133,7 +134,7 @@ def write_as_given(path: StrPath, rows: Sequence[Mapping[str, Any]]) -> None:
             header = list(table[0])
             had_header = header != [str(number) for number in range(1, len(header) + 1)]
             for cells in [header] * had_header + [list(map(cell, row.values())) for row in table]:
-                quoting = csv.QUOTE_ALL if any("\r" in text for text in cells) else csv.QUOTE_MINIMAL
+                quoting: Any = csv.QUOTE_ALL if any("\r" in text for text in cells) else csv.QUOTE_MINIMAL
                 separator = "," if suffix == ".csv" else "\t"
                 csv.writer(file, delimiter=separator, lineterminator="\n", quoting=quoting).writerow(cells)
 

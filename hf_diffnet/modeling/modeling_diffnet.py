@@ -25,6 +25,7 @@ from .files_diffnet import (
     write_trained_on,
 )
 from .head_diffnet import DiffNetHead, Highway, cosine_loss, fit_loss
+from .pipeline_diffnet import StoryClozePipeline  # noqa: F401  # transformers copies only the files imported from here
 from .pretrained_diffnet import SAFE_LOADING, load_encoder, refuse_missing
 from .processing_diffnet import PROCESSOR_FILE, DiffNetProcessor
 from .prose_diffnet import read, verdicts
@@ -93,9 +94,9 @@ class DiffNetForStoryCloze(PreTrainedModel):
         """Keras's defaults, which the paper had: Glorot inputs, orthogonal recurrence, a forget bias of 1."""
         if module is self.head.score and self.config.encoder_type == "transformer":
             init.normal_(module.weight, std=0.001 if self.config.nli_labels else 0.02)  # leave the NLI verdict audible
-        elif module is getattr(self.head, "faults", None):
-            init.normal_(module.weight, std=0.001)
-            init.constant_(module.bias, -5.0)  # few tokens are at fault
+        elif self.config.layout == "prose" and module is self.head.faults:
+            init.normal_(self.head.faults.weight, std=0.001)
+            init.constant_(self.head.faults.bias, -5.0)  # few tokens are at fault
         elif isinstance(module, nn.Linear):
             init.xavier_uniform_(module.weight)
             if module.bias is not None:

@@ -130,8 +130,8 @@ def row_to_rerank(text: str) -> tuple[Rerank, Example]:
         raise DataError(f"{SOURCE} needs a 'query' and a list of 'texts'. {' '.join(faults)}") from None
     if asked.raw_scores:
         raise DataError("'raw_scores' isn't offered: a score is always a probability. Leave it out, or send false.")
-    if not asked.query.strip():
-        raise DataError(f"{SOURCE}'s query is empty.")
+    if not (asked.query.strip() and asked.texts):
+        raise DataError(f"{SOURCE}'s '{'query' if asked.texts else 'texts'}' is empty.")
     try:
         return asked, row_to_rank(asked.query, asked.texts)[1]
     except DataError as error:

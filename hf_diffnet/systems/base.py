@@ -190,10 +190,10 @@ class System:
             Ranked(
                 index=at,
                 ending=candidates[at],
-                fit=found.fit and found.fit[n],
+                fit=found.fit[n] if found.fit else None,
                 cut=found.cut[n],
                 conflict=found.conflicts[n],
-            )  # type: ignore[typeddict-item]
+            )
             for n, at in sorted(enumerate(filled), key=lambda pair: -found.logits[pair[0]])
         ]
         return results + [

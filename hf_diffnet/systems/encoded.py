@@ -78,7 +78,7 @@ class EncodedSystem(System, ABC):
         logits, cuts = ([np.empty(len(example["endings"]), kind) for example in examples] for kind in (float, bool))
         for (n, group), found, was_cut in zip(places, self.run(rows), cut, strict=True):
             logits[n][group], cuts[n][group] = found, was_cut
-        return list(map(self.prediction, logits, cuts))
+        return [self.prediction(row, marks.tolist()) for row, marks in zip(logits, cuts, strict=True)]
 
     def encode(self, examples: Sequence[Example]) -> tuple[list[Row], list[bool]]:
         """The model's inputs for each example, and whether it was cut."""

@@ -41,7 +41,6 @@ OTHER_CHAPTERS = 5
 # builtin:ranker was trained on none of these books.
 AUTHOR = "p-g-wodehouse_piccadilly-jim"
 OTHER_AUTHORS = ("edith-wharton_the-age-of-innocence", "john-buchan_the-thirty-nine-steps", "willa-cather_o-pioneers")
-ADAPTING = {"passages": 640, "written_lessons": 0.25, "learning_rate": 2e-4, "validation_fraction": 0.05}
 
 Options = argparse.Namespace
 Outcomes = Mapping[str, Sequence[bool]]
@@ -116,7 +115,7 @@ def cohesentia(system: System, options: Options) -> dict[str, Any]:
     pairs = list(sets.cohesentia(options.half))
     rows, coherent = zip(*Random(0).sample(pairs, min(len(pairs), options.rows or 500)), strict=True)
     lone = bool(system.fit_line or system.scoring)  # any other system must be given a second ending
-    found = judged(system, ({**row, "endings": row["endings"] + ["."] * (not lone)} for row in rows))
+    found = judged(system, (example(row["story"], row["endings"] + ["."] * (not lone)) for row in rows))
     labels, logits, rng = np.array(coherent), np.array([one.logits[0] for one in found]), np.random.default_rng(0)
     draws = [roc_auc_score(labels[some], logits[some]) for some in rng.integers(len(rows), size=(500, len(rows)))]
     interval = np.nanquantile(draws, [0.025, 0.975]).tolist()
@@ -126,7 +125,7 @@ def cohesentia(system: System, options: Options) -> dict[str, Any]:
 def lengths(system: System, options: Options) -> dict[str, Any]:
     """The same next words, as a sentence and as a paragraph, after more and more of their story."""
     texts = [text for text in sets.writing_prompts(options.half) if sets.run_of(text, 50, 45)][: options.rows or 100]
-    outcomes = {}
+    outcomes: dict[str, list[bool]] = {}
     for size in (1, 5, 50):
         rows = (example(t[50 - size : 50], [" ".join(sets.run_of(t, 50, n)) for n in (5, 45)]) for t in texts)
         fits = np.array([found.fit for found in judged(system, rows)]) >= MIN_FIT
@@ -184,12 +183,18 @@ def adapt(system: System, options: Options) -> dict[str, Any]:
     rows = sets.passages([prose_sentences(end)], others, options.rows or 300)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "book.txt").write_text(start, encoding="utf-8")
-        scores = train(start_from=options.model, text=Path(folder, "book.txt"), output_dir=f"{folder}/new", **ADAPTING)
+        scores = train(start_from=options.model, text=Path(folder, "book.txt"), output_dir=f"{folder}/new")
         after = _passage_outcomes(load_model(f"{folder}/new", dtype=options.dtype), rows)
     before = _passage_outcomes(system, rows)
     changes = {name: compare(np.array(after[name], float), np.array(before[name], float)) for name in after}
     figures = {"before": shares(before), "after": shares(after), "changes": changes}
-    return {"book": AUTHOR, "words": len(start.split()), "settings": ADAPTING, "steps": scores["steps"], **figures}
+    return {
+        "book": AUTHOR,
+        "words": len(start.split()),
+        "recipe": scores["recipe"],
+        "steps": scores["steps"],
+        **figures,
+    }
 
 
 USUAL = (passages, chapters, far_facts, cohesentia, lengths, cloze, forms)

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from ranker_tables import BENCHMARKS
 from result_files import over_seeds, read, table
 from speed_tables import processor
 
-NAMES = BENCHMARKS | {"hellaswag": "HellaSwag"}
+NAMES = {"socialiqa": "Social IQa", "ecare": "e-CARE", "piqa": "PIQA", "codah": "CODAH", "hellaswag": "HellaSwag"}
 # Chizhov et al. (2025): the accuracy with and without the context, and the share of rows with the same pick.
 PUBLISHED = {
     "pythia-1b": (45.3, 37.1, 70.9),

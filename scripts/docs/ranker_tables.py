@@ -1,103 +1,135 @@
 """The docs' tables of `builtin:ranker`, and its card."""
 
+from pathlib import Path
 from typing import Any
 
 from result_files import RESULTS, read, table
 from speed_tables import processor
 
+from hf_diffnet.reproduction.summary import describe_difference
 from hf_diffnet.storage.card import model_card
 from hf_diffnet.storage.folder import BUILTIN, MODEL_ID, SCORES, read_json
 
-BENCHMARKS = {"socialiqa": "Social IQa", "ecare": "e-CARE", "piqa": "PIQA", "codah": "CODAH"}
+BASELINES = {"GPT-2": "gpt2", "Stock encoder": "nli"}
 FIGURES = {
-    "accuracy": "Picks the right one of two endings",
-    "right_first_with_junk": "Puts it first with five junk candidates added",
-    "right_passes": "Right endings with a fit of 0.5 or more",
-    "wrong_passes": "Written wrong endings with a fit of 0.5 or more",
-    "all_junk_refused": "Rows of five junk candidates in which none fits",
+    "passages own_fits": "WritingPrompts: the author's next words fit",
+    "passages other_fits": "Another story's words fit",
+    "passages beats_later": "The author's next words beat a later passage",
+    "passages beats_other": "They beat another story's",
+    "chapters good_first": "Chapters: the good paragraph is first of four",
+    "chapters beats_contradiction": "It beats its twin, which breaks a fact",
+    "chapters good_fits": "It fits",
+    "chapters twin_has_conflict": "The twin's conflict is reported",
+    "chapters names_the_fact": "That report names the right sentence",
+    "chapters good_has_conflict": "The good paragraph gets a conflict",
+    "far_facts beats_contradiction": "It beats the twin with five other chapters after the fact",
+    "cohesentia auc": "CoheSentia: area under the ROC curve",
+    "cloze accuracy": "Story Cloze v1.0 test: the right ending wins",
+    "cloze first_among_junk": "It is first with five junk candidates added",
+    "cloze all_junk_refused": "None of five junk candidates fits",
 }
+FAULTS = {"swap": "a swapped character", "pov": "a changed point of view", "drift": "drift", "breakoff": "breaking off"}
+FAULTS |= {"chatter": "an assistant's chatter", "refusal": "a refusal"}
 
 
-def _percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.1%}"
+def _figure(name: str, folder: str = "") -> Any:
+    measurement, key = name.split()
+    path = RESULTS / "ranker" / folder / f"{measurement}.json"
+    return read(path)["figures"].get(key) if path.exists() else None
+
+
+def _percent(name: str) -> str:
+    return f"{_figure(name)['share']:.0%}"
+
+
+def _cell(found: Any) -> str:
+    return "{:.1f} ({:.0f} to {:.0f})".format(*(100 * x for x in (found["share"], *found["interval"]))) if found else ""
 
 
 def ranker_figures() -> str:
-    ranker, fast = read("ranker/junk.json"), read("ranker/fast/junk.json")
-    lines = [[title, _percent(ranker[key]), _percent(fast.get(key))] for key, title in FIGURES.items()]
-    header = ["On v1.0 test", f"`builtin:ranker`, {ranker['n']:,} stories", f"`fast`, {fast['n']:,} stories"]
-    return table(header, lines)
+    lines = [
+        [title, f"{_figure(name)['n']:,}", *(_cell(_figure(name, folder)) for folder in ("", *BASELINES.values()))]
+        for name, title in FIGURES.items()
+    ]
+    return table(["%", "Rows", "`builtin:ranker`", *BASELINES], lines)
 
 
-def ranker_precisions() -> str:
-    found = read("precisions/ranker.json")
-    scores = (found["fp32"], read("ranker/junk.json"), found["int8"]["against"])
-    return table(
-        ["`builtin:ranker`", "fp32", "bf16", "int8"],
-        [["Accuracy on v1.0 test", *(_percent(s["accuracy"]) for s in scores)]],
+def ranker_headline() -> str:
+    return (
+        f"On stories by people, the ranker passes {_percent('passages own_fits')} of an author's next words, and "
+        f"{_percent('passages other_fits')} of another story's. On model-written chapters, it puts the good paragraph "
+        f"first of four in {_percent('chapters good_first')}, and ahead of a twin that breaks a fact in "
+        f"{_percent('chapters beats_contradiction')}. It gets {_figure('cloze accuracy')['share']:.1%} on the Story "
+        "Cloze Test. [Ranking](docs/ranking.md#how-well-it-does) has the method and the intervals."
     )
 
 
-def junk_kinds() -> str:
-    ranker, fast = read("ranker/junk.json"), read("ranker/fast/junk.json")
+def ranker_details() -> str:
+    faults = ", ".join(f"{title} in {_percent(f'chapters beats_{kind}')}" for kind, title in FAULTS.items())
+    forms = [found["share"] for found in read("ranker/forms.json")["figures"].values()]
+    sizes = (1, 5, 50)
     lines = [
-        [
-            f"`{kind}`",
-            "no" if kind in ranker["unseen"] else "yes",
-            own["n"],
-            *map(_percent, (own["beats_right"], own["passes"], fast["kinds"][kind]["beats_right"])),
+        [f"A {unit}", *(_cell(_figure(f"lengths {unit}_after_{size}")) for size in sizes)]
+        for unit in ("sentence", "paragraph")
+    ]
+    return (
+        f"On about 28 chapters each, the good paragraph beats {faults}. Of junk of kinds that were kept out of "
+        f"training, {_percent('cloze unseen_junk_fits')} fits. In {len(forms)} forms of presentation, from "
+        f"{min(forms):.1%} to {max(forms):.1%} of right endings fit.\n\n"
+    ) + table(["An author's next words that fit, %", *(f"After {size}" for size in ("1 sentence", 5, 50))], lines)
+
+
+def ranker_speed() -> str:
+    timed, scale = read("speed/score-ranker.json"), read("ranker/scale.json")["figures"]
+
+    def line(precision: str) -> list[str]:
+        ours, theirs = (
+            min((1 / own["stories_per_second"], name) for name, own in timed[who].items() if name.endswith(precision))
+            for who in ("ours", "peer")
+        )
+        return [
+            precision,
+            f"{ours[0]:.1f}",
+            f"{theirs[0]:.1f} on {theirs[1].split()[0]}",
+            f"{theirs[0] / ours[0]:.1f}×",
         ]
-        for kind, own in ranker["kinds"].items()
-    ]
-    return table(["Junk", "In training", "Stories", "Beats the right ending", "Fits", "Beats it under `fast`"], lines)
+
+    header = ["Seconds for 16 paragraphs after 300 words", "Ours", "`CrossEncoder`'s best back end", "Ratio"]
+    return table(header, [line(side.split()[1]) for side in timed["ours"]]) + (
+        f"\n\n`make check-speed` takes the median of {timed['rounds']} rounds, with the same encoder, on two cores of "
+        f"an {processor(timed['hardware'])}. A story of {scale['words']:,} words with {scale['candidates']} candidates "
+        f"takes {scale['seconds']:.0f} seconds and {scale['peak_memory_gb']:.1f} GB in fp32."
+    )
 
 
-def ranker_elsewhere() -> str:
-    long, others = read("ranker/long_stories.json"), read("ranker/other_benchmarks.json")["benchmarks"]
-    after = f"The same, after {long['sentences_before']} unrelated sentences"
+def ranker_adapted() -> str:
+    found = read("ranker/adapt.json")["figures"]
+    titles = {name.split()[1]: title for name, title in FIGURES.items() if name.startswith("passages")}
+    titles |= {"own_fits": "The author's next words fit"}
     lines = [
-        ["v1.0 test", long["n"], _percent(long["accuracy"])],
-        [after, long["n"], _percent(long["accuracy_after_others"])],
-        *([BENCHMARKS[name], own["n"], _percent(own["accuracy"])] for name, own in others.items()),
+        [title, *(f"{100 * found[when][key]['share']:.1f}" for when in ("before", "after"))]
+        + [describe_difference(found["changes"][key])]
+        for key, title in titles.items()
     ]
-    return table(["Data", "Rows", "Accuracy"], lines)
-
-
-def ranker_scale() -> str:
-    found = read("ranker/scale.json")
-    lines = [[f"{r['ranked']:,} {r['kind']}", r["seconds"], f"{r['peak_memory_gb']:.1f}"] for r in found["runs"]]
-    caption = f"\n\nThis is in fp32, on {found['hardware']['cores']} cores of an {processor(found['hardware'])}."
-    return table(["Candidates for one story", "Seconds", "Peak GB so far"], lines) + caption
-
-
-def ranker_trials() -> str:
-    def line(trial: dict[str, Any]) -> list[str]:
-        shares = [trial["held_out"]["accuracy"], trial["junk"]["right_first_with_junk"]]
-        shares += [trial["other_benchmarks"].get(name, {}).get("accuracy") for name in BENCHMARKS]
-        tried = " ".join(f"`{key}={value}`" for key, value in trial["tried"].items())
-        return [trial["recipe"]["encoder"].rpartition("-")[2], tried, *map(_percent, shares)]
-
-    lines = sorted(line(read(path)) for path in (RESULTS / "ranker/trials").rglob("*.json"))
-    return table(["Encoder", "Tried", "Held-out stories", "First with junk", *BENCHMARKS.values()], lines)
-
-
-def serving() -> str:
-    found = read("speed/serving.json")
-    keys = ("clients", "requests", "lost", "wrong", "requests_per_second", "median_ms", "p95_ms")
-    header = ["Clients", "Requests", "Lost", "Wrong", "Requests a second", "Median ms", "95th percentile ms"]
-    lines = [[run[key] for key in keys] for run in found["runs"]]
-    return table(header, lines) + f"\n\nServer and clients share two cores of an {processor(found['hardware'])}."
+    return (
+        f"This is one run on {found['words']:,} words of Wodehouse's *Piccadilly Jim*, an author that the model had "
+        f"never read. It is measured on {found['before']['own_fits']['n']} passages from the rest of the book.\n\n"
+    ) + table(["%", "Before", "After", "Change, with its 95% interval"], lines)
 
 
 def builtin_card() -> str:
-    """The card that training wrote, with what was measured once the model was frozen."""
-    card = str(model_card(read_json(BUILTIN / "ranker" / SCORES)))
+    """The card that training wrote, with its sources, and with what was measured once the model was frozen."""
+    scores = read_json(BUILTIN / "ranker" / SCORES)
+    scores["data"]["text"]["terms"] = "Its sources are listed below."
+    card = str(model_card(scores))
     card = card.replace(f'load_model("{MODEL_ID}")', "load_model()").replace(f" --push-to-hub {MODEL_ID}", "")
-    measured = f"Once the model was frozen, `scripts/benchmarks/ranker.py` measured this:\n\n{ranker_figures()}"
-    measured += f"\n\nThat was in bf16. `scripts/benchmarks/precisions.py` gave the others:\n\n{ranker_precisions()}"
-    terms = "It is an adapter that was trained on that data alone, and is shared under the data's terms, CC BY-SA 4.0."
+    measured = (
+        f"`scripts/benchmarks/ranker.py` then measured this. The chapters are model-written.\n\n{ranker_figures()}"
+    )
+    sources = Path(__file__).with_name("ranker_sources.md").read_text(encoding="utf-8")
+    terms = f"{sources}\nThe adapter is shared under XStoryCloze's terms, CC BY-SA 4.0."
     card = card.replace("## Data\n", f"{measured}\n\n## Data\n").replace("## Training\n", f"{terms}\n\n## Training\n")
     return card.replace(" and publishes it", "").replace("---\n", "---\nlicense: cc-by-sa-4.0\n", 1)
 
 
-BLOCKS = (ranker_figures, ranker_precisions, junk_kinds, ranker_elsewhere, ranker_scale, ranker_trials, serving)
+BLOCKS = (ranker_figures, ranker_headline, ranker_details, ranker_speed, ranker_adapted)

@@ -35,7 +35,7 @@ FORMS += ["**{}**", "*{}*", "_{}_", "`{}`", '"{}"', "“{}”", "'{}'", '1. **"{
 @pytest.fixture(scope="module")
 def system(tiny):
     torch.manual_seed(0)
-    settings = {"layout": "prose", "head": "linear", "fit_loss_weight": 1.0, "fault_lines": [[1, -2], [1, 1]]}
+    settings = {"layout": "prose", "head": "linear", "fit_loss_weight": 1.0, "fault_lines": [[1, -2], [1, 2.5]]}
     model = DiffNetForStoryCloze.from_encoder(tiny.encoder("deberta-v2", nli=True), nli_head=True, **settings)
     for weight in (model.head.score.weight, model.head.faults.weight, model.head.pointer.weight):
         torch.nn.init.normal_(weight, std=0.4)

@@ -83,13 +83,15 @@ def test_a_stored_adapter_with_a_first_stage_gives_its_fits_and_trains_on(tmp_pa
 def test_a_new_folder_has_every_file_key_and_tensor_of_the_newest_format(kind, tiny):
     new = describe(tiny.trained(kind), tiny.root)
     for name, contents in pinned(kind)[-1]["files"].items():
+        if name.endswith(".py"):  # a folder carries all its own code, under whichever names
+            continue
         ours = name in ("scores.json", "system.json", "processor_config.json") or name.endswith(".safetensors")
         assert name in new and (not ours or set(contents) <= set(new[name])), name
 
 
 def test_an_export_keeps_its_files_and_the_names_of_its_inputs(tiny):
     stored, system = pinned("onnx")[-1], load_model(tiny.trained("onnx"))
-    assert set(stored["files"]) <= {path.name for path in tiny.trained("onnx").iterdir()}
+    assert {name for name in stored["files"] if not name.endswith(".py")} <= {path.name for path in tiny.trained("onnx").iterdir()}
     assert [entry.name for entry in system.session.get_inputs()] == stored["inputs"]
 
 

@@ -102,7 +102,7 @@ def test_frozen_bert_features_are_the_mean_state_and_are_computed_once(tiny, tmp
     pair = system.processor.tokenizer(*texts, return_token_type_ids=True, return_tensors="pt")
     stock = transformers.AutoModel.from_pretrained(tiny.encoder())(**pair).last_hidden_state.mean(1)[0]
     np.testing.assert_allclose(
-        system.encode(load_examples(ROWS[1:2]))[0]["frozen_features"][0], stock.detach(), atol=1e-5
+        system.encode(load_examples(ROWS[1:2]))[0][0]["frozen_features"][0], stock.detach(), atol=1e-5
     )
     monkeypatch.delattr(TransformerEncoder, "mean_state")
     train(tiny.recipe("bilstm-bert", seed=1), output_dir=tmp_path / "second", **settings)
@@ -127,7 +127,7 @@ def test_the_lstms_scores_follow_the_chain_rule(tiny):
     model = load_language_model(tiny.trained("lm"))
     ids = [model.start_id, *model.token_ids("He ran. He sat.")]
     steps = [model.last_logits(torch.tensor([ids[:at]]), 1)[0, 0].log_softmax(0)[ids[at]].item() for at in (4, 5, 6)]
-    assert model.features(load_examples(ROWS))[1][1, 0] == pytest.approx(sum(steps), abs=1e-4)
+    assert model.features(load_examples(ROWS))[0][1][1, 0] == pytest.approx(sum(steps), abs=1e-4)
 
 
 @pytest.mark.parametrize(("authors_code", "words"), [(True, 2), (False, 3)])

@@ -92,7 +92,7 @@ def _audit_cues(
     cues = Cues(table, fixed, seed)
     rules = cues.shortcuts(overlaps=bool(np.isin(table.stories, train_table.stories).any()))
     fair = rules.pop(method)
-    ending_only = fair | (table.accuracy(shown) if train_rows else {})
+    ending_only = {**fair, **table.accuracy(shown)} if train_rows else fair
     return cues, {
         "n": len(rows),
         "chance": table.chance,
