@@ -152,15 +152,23 @@ def load_model(
     prediction_column: str | Sequence[str] | None = None,
     id_column: str | None = None,
 ) -> System:
-    """The system of a MODEL. Several make an ensemble, and none gives `builtin:ranker`.
+    """Open a model, to rank or score with it. No code that came with it is run, and nothing is unpickled.
 
-    MODEL is a folder or a Hub repository, `predictions:FILE`, a transformers model in memory, or a function from a
-    story and its endings to their logits. No code that came with a model is run, and nothing is unpickled.
-    `device` defaults to the accelerator that torch finds, and `dtype` to float32. A model in memory stays as it is
-    unless one is given. `dtype="int8"` scores a saved Diff-Net with a cached ONNX export.
-    `revision` and `token` are for a model on the Hub. `scoring` is `sum`, `per-char`, `per-token`
-    or `pmi`, for a causal language model or a harness log. `tokenizer` replaces a stock model's own.
-    `prediction_column` and `id_column` name the columns of a predictions file that doesn't make them plain.
+    Args:
+        model: A folder, a Hub repository, `predictions:FILE`, a transformers model in memory, or a function from a
+            story and its endings to their logits. A list makes an ensemble. The default is `builtin:ranker`.
+        device: The default is the accelerator that torch finds. A model in memory stays where it is.
+        revision: The branch, tag or commit of a model on the Hub.
+        token: The token for a private model on the Hub.
+        dtype: The default is float32. `"int8"` scores a saved Diff-Net with a cached ONNX export.
+        scoring: `sum`, `per-char`, `per-token` or `pmi`, for a causal language model or a harness log.
+        tokenizer: Replaces a stock model's own.
+        prediction_column: The column of answers or scores in a predictions file.
+        id_column: The column of ids in a predictions file.
+
+    Example:
+        >>> load_model().rank("Noor's kite caught in the oak.", ["Click here.", "She fetched a ladder."])[0]["ending"]
+        'She fetched a ladder.'
     """
     if scoring not in SCORINGS:
         raise ModelError(f"The scoring is one of {', '.join(SCORINGS)}, not {scoring!r}.")

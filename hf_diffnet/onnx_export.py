@@ -17,7 +17,11 @@ from .systems.exporting import write_export
 def export_model(
     model: StrPath, output_dir: StrPath, *, int8: bool = False, overwrite: bool = False, revision: str | None = None
 ) -> dict[str, Any]:
-    """Write a folder that `load_model` runs on ONNX Runtime. Gives how closely it matches the original."""
+    """Export a Diff-Net to a folder that `load_model` runs on ONNX Runtime, without torch.
+
+    `int8` quantises the encoder, and `revision` is that of a model on the Hub. It returns how closely the export
+    matches the original, and writes nothing if they differ too much.
+    """
     onnx_runtime()
     system = load_model(model, device="cpu", revision=revision)
     if not isinstance(system, DiffNetSystem):

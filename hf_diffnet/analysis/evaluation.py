@@ -7,8 +7,9 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from ..data.examples import Example
+from ..data.options import ReadOptions
 from ..data.overlap import count_seen
-from ..data.sources import Data, ReadOptions, load_examples
+from ..data.sources import Data, load_examples
 from ..loading import Models, load_model
 from ..modeling.files_diffnet import UNRECORDED
 from ..statistics import accuracy, calibration_error, compare, correct_together, credits

@@ -204,7 +204,7 @@ def explain(
     options: ReadOptions | None = None,
     first: int | None = None,
 ) -> Explanation:
-    """Explain the predictions of `model`, a system or what `load_model` takes, for one row, a few rows, or DATA.
+    """Show which sentences and words decided a model's picks, for one row, a few rows or a file.
 
     An `effect` is the log-odds of an ending with the sentence or word, minus those without it.
     A sentence's is for the ending that was picked, and a word's for the ending that holds it.

@@ -60,7 +60,7 @@ class _Splits(datasets.DatasetDict):
 
 
 def load_story_cloze(name: str, data_dir: StrPath | None = None) -> datasets.DatasetDict:
-    """The splits of `v1.0`, `v1.5`, `rocstories`, `xstorycloze-LANGUAGE` or `sample` whose files are at hand.
+    """Load the splits at hand of `v1.0`, `v1.5`, `rocstories`, `xstorycloze-LANGUAGE` or `sample`, for `datasets`.
 
     XStoryCloze's other splits are downloaded from the Hub.
     """

@@ -67,7 +67,8 @@ def _text_records(text: IO[str], source: str, options: ReadOptions) -> Iterator[
     return delimited_records(text, source, options)
 
 
-def _whole(text: IO[str], source: str, most: int, advice: str) -> str:
+def whole_text(text: IO[str], source: str, most: int, advice: str) -> str:
+    """All of a file that must be held in memory, which may have `most` bytes."""
     if text.seek(0, io.SEEK_END) > most:
         raise DataError(f"{source} is past the limit of {most:,} bytes for {advice}")
     text.seek(0)
@@ -205,7 +206,9 @@ def json_records(text: IO[str], source: str, options: ReadOptions, *, named_line
     first = text.read(CHUNK).lstrip().partition("\n")[0].strip()
     if first.startswith("{") and first.endswith("}") or (named_lines and first != "{" and first[:1] != "["):
         return _unwrapped(_line_records(lines(text, source)), options)
-    document = _whole(text, source, limits.JSON_BYTES, "JSON. Save it as JSON Lines, which is read a row at a time.")
+    document = whole_text(
+        text, source, limits.JSON_BYTES, "JSON. Save it as JSON Lines, which is read a row at a time."
+    )
     return _unwrapped(_document_records(document, source), options)
 
 
@@ -277,7 +280,7 @@ def _copa_records(text: IO[str], source: str) -> Iterator[Record]:
     from defusedxml import DefusedXmlException, ElementTree
 
     try:
-        root = ElementTree.fromstring(_whole(text, source, limits.XML_BYTES, "XML.").lstrip())
+        root = ElementTree.fromstring(whole_text(text, source, limits.XML_BYTES, "XML.").lstrip())
     except DefusedXmlException:
         raise DataError(f"{source} declares XML entities, which are never expanded. Write their text out.") from None
     except ElementTree.ParseError as error:

@@ -1,22 +1,20 @@
 """The lines and numbers of a predictions file. Unlike DATA, it often has no header, and may hold only numbers."""
 
 import csv
-import gzip
 import io
 import json
 import math
 import re
 import zipfile
-import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import IO, Any
 
 from ..errors import DataError
 from . import limits
-from .formats import file_records
+from .decoding import head, open_raw, open_text, unpacked
+from .formats import opened_records, whole_text
 from .options import AnyTable
 from .problems import Record, RowError, one_line
 
@@ -42,25 +40,6 @@ def as_numbers(cell: Any) -> Sequence[Any]:
     if isinstance(cell, str) and (found := _LIST.fullmatch(cell.strip())):
         cell = re.sub(r"np\.float\d+\(|[(),]", " ", found[1] or found[2] or "").split()
     return cell if isinstance(cell, list) and any(as_number(item) is not None for item in cell) else ()
-
-
-def _content(path: Path) -> bytes:
-    """The file's bytes, out of gzip or the zip of a submission. It is read once, since it may be a pipe."""
-    try:
-        with open(path, "rb") as file:
-            content = file.read(limits.LOADED_BYTES + 1)
-        most = limits.most_unpacked(len(content), limits.LOADED_BYTES)
-        if content.startswith(b"\x1f\x8b"):
-            with gzip.open(io.BytesIO(content)) as packed:
-                content = packed.read(most + 1)
-        elif content.startswith(b"PK\x03\x04"):
-            with suppress(KeyError), zipfile.ZipFile(io.BytesIO(content)) as archive:  # a workbook lacks the file
-                content = archive.open(SUBMISSION).read(most + 1)
-    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise DataError(f"{path} can't be read: {one_line(error)}") from error
-    if len(content) > most:
-        raise DataError(f"{path} is past the limit of {most:,} bytes.")
-    return content
 
 
 def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
@@ -107,15 +86,6 @@ def _has_header(rows: Sequence[Sequence[Any]]) -> bool:
     )
 
 
-def _as_data_is_read(content: bytes, path: Path) -> list[Record]:
-    with TemporaryDirectory() as folder:
-        (copy := Path(folder, path.name)).write_bytes(content)
-        try:
-            return list(file_records(copy, AnyTable()))
-        except DataError as error:
-            raise DataError(str(error).replace(str(copy), str(path))) from None
-
-
 def _text_records(text: str, path: Path) -> list[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARACTERS))
     try:
@@ -135,18 +105,24 @@ def _text_records(text: str, path: Path) -> list[Record]:
     ]
 
 
+def _records(file: IO[bytes], path: Path) -> list[Record]:
+    if zipfile.is_zipfile(file) and SUBMISSION in (archive := zipfile.ZipFile(file)).namelist():
+        if archive.getinfo(SUBMISSION).file_size > limits.SMALL_BYTES:
+            raise DataError(f"{path} is past the limit of {limits.SMALL_BYTES:,} bytes for a submission.")
+        file = archive.open(SUBMISSION)
+    if not head(file).startswith((b"PAR1", b"PK\x03\x04")):
+        text = open_text(file, str(path))
+        if not re.match(r"\s*(\[\s*)?\{", text.read(4096)):
+            return _text_records(whole_text(text, str(path), limits.LOADED_BYTES, "predictions."), path)
+        text.detach()  # type: ignore[attr-defined]
+    file.seek(0)
+    return list(opened_records(file, path, AnyTable()))
+
+
 def read_table(path: Path) -> list[Record]:
     """A file's lines, of which there is at least one. Without a header, the columns are named "1", "2" and so on."""
-    content = _content(path)
-    encoding = json.detect_encoding(content)
-    if re.match(r"PAR1|PK\x03\x04|\s*(\[\s*)?\{", content[:4096].decode(encoding, "replace")):
-        records = _as_data_is_read(content, path)
-    else:
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError:  # a wrong letter can only make an id or a text fail to match
-            text = content.decode("cp1252", "replace")
-        records = _text_records(text, path)
+    with open_raw(path) as raw, unpacked(raw, path) as file:
+        records = _records(file, path)
     if not records:
         raise DataError(f"{path} holds no predictions.")
     return records

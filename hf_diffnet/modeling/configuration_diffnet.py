@@ -37,7 +37,7 @@ _BASE_KEYWORDS = {"attn_implementation", "name_or_path", "num_labels", "output_a
 
 
 class DiffNetConfig(PreTrainedConfig):
-    """The defaults are the paper's fine-tuned BERT-large with the discriminative module (equation 17).
+    """The settings of a Diff-Net. The defaults are the paper's BERT-large with the discriminative module.
 
     Args:
         encoder_type: `transformer`, or `bilstm` for equations 2 to 7.

@@ -54,7 +54,7 @@ class _Block:
     def __init__(self, ids: Tensor, real: Tensor, story: "_Block | None" = None, seen: Tensor | None = None) -> None:
         self.ids, self.real, self.story = ids, real, story
         self.visible = real if seen is None else torch.cat([seen, real], 1)
-        self.packing = Packing(real if can_read_values(real) else None, rounded=False)
+        self.packing = Packing(None if torch.jit.is_tracing() else real, rounded=False)
         self.is_story = seen is None
         self.memory: list[tuple[Tensor, Tensor]] = []  # a story's keys and values in each layer, (heads, tokens, D)
         self.pointers: Any = 0  # where a reading's tokens point: a learnt mix of the upper layers' attention
@@ -113,7 +113,7 @@ class _Encoder:
     def run(self, blocks: Sequence[_Block]) -> None:
         """The blocks' tokens go through the linear layers together. A story comes before its readings."""
         parts = [block.packing.pack(self.model.embeddings(block.ids)) for block in blocks]
-        if len(parts) == 1 and torch.jit.is_tracing():
+        if torch.jit.is_tracing():
             states, sizes = parts[0], None
         else:  # oneDNN keeps a kernel for each size that it meets, so the size is rounded up with unread tokens
             sizes = [*map(len, parts), -sum(map(len, parts)) % SIZE_STEP]

@@ -112,7 +112,9 @@ class Story:
 
     def _parts(self, sentences: list[str]) -> list[Part]:
         parts = []
-        for number, (text, ids) in enumerate(zip(sentences, self.token_ids(sentences) if sentences else [], strict=True), 1):
+        for number, (text, ids) in enumerate(
+            zip(sentences, self.token_ids(sentences) if sentences else [], strict=True), 1
+        ):
             stems = _stems(text)
             parts += [Part(number, ids[at : at + PART], stems) for at in range(0, len(ids), PART)]
         return parts

@@ -25,7 +25,7 @@ RECIPES = Path(__file__).parent
 DEFAULT_RECIPE = "bert-large"
 MAX_RECIPE_BYTES = 100_000
 _LOCATIONS = ("encoder", "vectors", "corpus", "language_model")
-_validator = cache(TypeAdapter)
+_validator: Any = cache(TypeAdapter)
 
 # For each key, its value and the place that gave it.
 Given = dict[str, tuple[Any, str]]
@@ -135,7 +135,7 @@ def load_recipe(source: StrPath | Recipe = DEFAULT_RECIPE, /, **changes: Any) ->
             raise RecipeError(f"Unknown key {key!r} in {place}: a {system} recipe has none. {_suggest(key, kinds)}")
     try:
         values = {key: _as_typed(value, kinds[key]) for key, (value, _) in given.items()}
-        recipe: Any = _validator(system).validate_python(values)
+        recipe: Any = _validator(SYSTEMS[system]).validate_python(values)
     except ValidationError as error:
         fault = error.errors()[0]
         value, place = given[key := str(fault["loc"][0])]

@@ -9,9 +9,10 @@ from random import Random
 from typing import Any, NamedTuple
 
 from ..data.examples import Example
+from ..data.options import ReadOptions
 from ..data.overlap import fingerprint, hold_out
 from ..data.prose import load_prose
-from ..data.sources import Data, ReadOptions, describe_data, input_files, load_examples, several
+from ..data.sources import Data, describe_data, input_files, load_examples, several
 from ..errors import DataError, RecipeError, opening_model
 from ..files import StrPath, file_hash
 from ..recipes import DEFAULT_RECIPE, keys_of, load_recipe

@@ -9,7 +9,7 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from ..data.examples import Example
-from ..data.sources import ReadOptions
+from ..data.options import ReadOptions
 from ..recipes.keys import LoopRecipe, Recipe
 from ..systems.base import System, warn_of_cuts
 from .checkpoints import Progress

@@ -14,8 +14,9 @@ from scipy.special import softmax
 
 from ..analysis.evaluation import summarise, warn_if_seen
 from ..data.examples import Example
+from ..data.options import ReadOptions
 from ..data.overlap import all_keys, count_seen
-from ..data.sources import Data, ReadOptions, describe_data, input_files, several
+from ..data.sources import Data, describe_data, input_files, several
 from ..environment import describe_environment, peak_memory_gb
 from ..errors import RecipeError, TrainingError, is_out_of_memory
 from ..files import StrPath, refuse_overwriting_inputs, write_json
@@ -104,6 +105,11 @@ def train(
     `train`, `validation` and `test` are each a file, a named split or rows, or a list of those. `text` is one or more
     files or folders of plain prose, which needs no labels. The recipe defaults to that of the model `start_from`, or
     else to `bert-large`. `perturb` changes each split once it is read, as a retrained probe does.
+
+    Example:
+        >>> scores = train("fast", train="sample:train", test="sample:test", output_dir="out/example", max_steps=1)
+        >>> scores["test"]["n"]
+        40
     """
     started, folder = time.perf_counter(), Path(output_dir).expanduser()
     resolved = load_recipe(recipe or starting_recipe(start_from), **changes)

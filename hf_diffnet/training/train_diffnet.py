@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from ..data.examples import Example
 from ..data.overlap import fingerprint
 from ..errors import ModelError
-from ..modeling.processing_diffnet import Row
+from ..modeling.rows_diffnet import Row
 from ..recipes.keys import BiLSTMRecipe, DiffNetRecipe, TransformerRecipe
 from ..statistics import MIN_ROWS, best_temperature, credits
 from ..systems.base import warn_of_cuts

@@ -130,7 +130,7 @@ def test_a_spreadsheets_encodings_are_read(encoding, tmp_path):
 
 def test_a_small_file_that_unpacks_past_the_limit_is_refused(tmp_path):
     (path := tmp_path / "stored.gz").write_bytes(gzip.compress(b"0\n" * 20_000_000, 9))
-    with pytest.raises(DataError, match="past the limit"):
+    with pytest.raises(DataError, match="more than its limit"):
         picks(path)
 
 

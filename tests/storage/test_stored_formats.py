@@ -91,7 +91,9 @@ def test_a_new_folder_has_every_file_key_and_tensor_of_the_newest_format(kind, t
 
 def test_an_export_keeps_its_files_and_the_names_of_its_inputs(tiny):
     stored, system = pinned("onnx")[-1], load_model(tiny.trained("onnx"))
-    assert {name for name in stored["files"] if not name.endswith(".py")} <= {path.name for path in tiny.trained("onnx").iterdir()}
+    assert {name for name in stored["files"] if not name.endswith(".py")} <= {
+        path.name for path in tiny.trained("onnx").iterdir()
+    }
     assert [entry.name for entry in system.session.get_inputs()] == stored["inputs"]
 
 
