@@ -121,7 +121,7 @@ def input_hashes(recipe: Recipe, start_from: StrPath | None, options: ReadOption
 
 
 # A ranker that is trained already needs fewer and gentler steps than built it.
-_ADAPTING = {"passages": 640, "written_lessons": 0.25, "learning_rate": 2e-4}
+_ADAPTING = {"passages": 480, "written_lessons": 0.25, "learning_rate": 2e-4}
 # These only say how a new model is built. Its config holds the rest of its architecture.
 _BUILDING_KEYS = (
     "encoder",
@@ -152,7 +152,7 @@ def _saved_recipe(start_from: StrPath, folder: Path) -> Recipe:
         # An adapter on this model would no longer fit its encoder.
         changes: dict[str, Any] = {"adapter_only": False} if "adapter_only" in keys_of(recipe) else {}
         if getattr(recipe, "layout", None) == "prose":
-            changes |= {key: min(most, getattr(recipe, key)) for key, most in _ADAPTING.items()}
+            changes |= {key: min(most, getattr(recipe, key)) for key, most in _ADAPTING.items()} | {"max_steps": None}
         return load_recipe(recipe, **changes)
     if (folder / CONFIG).is_file() and read_json(folder / CONFIG).get("encoder_type") == "bilstm":
         return load_recipe("bilstm")

@@ -134,11 +134,11 @@ def lengths(system: System, options: Options) -> dict[str, Any]:
 
 
 def cloze(system: System, options: Options) -> dict[str, Any]:
-    """Every story of v1.0 test. The first 600 also get five junk candidates, of different kinds."""
+    """Every story of v1.0 test. The first 500 also get five junk candidates, of different kinds."""
     rng, junk = Random(0), Junk(load_examples("v1.0:test")[: options.rows], KINDS | sets.UNSEEN)
     made: list[dict[str, str]] = []
     for at, row in enumerate(junk.rows):
-        kinds = rng.sample(list(junk.kinds), len(junk.kinds)) if at < 600 else []
+        kinds = rng.sample(list(junk.kinds), len(junk.kinds)) if at < 500 else []
         made.append(dict(islice(((k, text) for k in kinds if (text := junk.candidate(row, k, rng))), JUNK_IN_A_ROW)))
     mixed = ({**row, "endings": [*row["endings"], *own.values()]} for row, own in zip(junk.rows, made, strict=True))
     outcomes = defaultdict(list)
@@ -180,7 +180,7 @@ def adapt(system: System, options: Options) -> dict[str, Any]:
     lines = read_text(sets.book(AUTHOR)).splitlines()
     start, end = "\n".join(lines[: len(lines) * 3 // 4]), "\n".join(lines[len(lines) * 3 // 4 :])
     others = [prose_sentences(read_text(path)) for path in map(sets.book, OTHER_AUTHORS)]
-    rows = sets.passages([prose_sentences(end)], others, options.rows or 300)
+    rows = sets.passages([prose_sentences(end)], others, options.rows or 240)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "book.txt").write_text(start, encoding="utf-8")
         scores = train(start_from=options.model, text=Path(folder, "book.txt"), output_dir=f"{folder}/new")

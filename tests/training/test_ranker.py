@@ -206,4 +206,7 @@ def test_the_built_in_ranker_is_small_and_of_todays_recipe():
     scores = json.loads((folder / "scores.json").read_text())
     assert sum(path.stat().st_size for path in folder.glob("*.safetensors")) <= 12_000_000
     assert scores["data"]["train"]["name"] == "xstorycloze-en:train and xstorycloze-en:eval"
-    assert load_recipe(folder / "recipe.yaml") == load_recipe("ranker", adapter_only=True) and scores["test"] is None
+    assert (
+        load_recipe(folder / "recipe.yaml") == load_recipe("ranker", adapter_only=True, max_steps=850)
+        and scores["test"] is None
+    )
