@@ -30,8 +30,8 @@ from .loop import Progress, Task
 UNKNOWN, NO, YES, ORDER = range(4)
 _TARGETS = {"good": (NO, NO), "agrees": (UNKNOWN, NO), "later": (ORDER, NO), "misfit": (YES, NO)}
 _TARGETS |= {"wrong": (YES, UNKNOWN), "conflict": (UNKNOWN, YES)}
-# A fit is calibrated for a pool with this many misfits, and this many conflicts, to each good candidate.
-POOL = (0.6, 0.25)
+# For each fault: its kinds of candidate, and how many of them the calibration allows for beside each good one.
+POOL = ((("misfit", "wrong"), 0.6), (("conflict",), 0.5))
 WORDS_FOR_A_PASSAGE = 40
 HELD_OUT_PASSAGES = 300
 
@@ -168,17 +168,16 @@ def calibrate(system: DiffNetSystem, recipe: TransformerRecipe, job: Job) -> dic
     """Set the model's `fault_lines`. Gives them, and how good candidates fare on the held-out lessons."""
     held = list(_held_out_faults(system, recipe, job))
     lines = [[1.0, 0.0], [1.0, 0.0]]
-    for column, kinds in enumerate([("misfit", "wrong"), ("conflict",)] * recipe.calibrate):
-        good, bad = (
-            [
-                row[column]
-                for lesson, rows in held
-                for one, row in zip(lesson.candidates, rows, strict=True)
-                if one.kind in wanted
-            ]
-            for wanted in (("good",), kinds)
-        )
-        lines[column] = _line(good, bad, POOL[column])
+    for column, (kinds, share) in enumerate(POOL * recipe.calibrate):
+        # Only a fault's own lessons count. A good twin touches a fact, so it looks more like a conflict than most text.
+        pairs = [
+            (one.kind, row[column])
+            for lesson, rows in held
+            if any(one.kind in kinds for one in lesson.candidates) or not column
+            for one, row in zip(lesson.candidates, rows, strict=True)
+        ]
+        good, bad = ([value for kind, value in pairs if kind in wanted] for wanted in (("good",), kinds))
+        lines[column] = _line(good, bad, share)
     system.model.config.fault_lines = lines
     outcomes: dict[str, list[bool]] = {}
     for lesson, faults in held:

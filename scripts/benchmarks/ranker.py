@@ -71,7 +71,7 @@ def _passage_outcomes(system: System, rows: Sequence[Example]) -> Outcomes:
 
 def passages(system: System, options: Options) -> dict[str, Any]:
     texts = sets.writing_prompts(options.half)
-    return shares(_passage_outcomes(system, sets.passages(texts, texts, options.rows or 300)))
+    return shares(_passage_outcomes(system, sets.passages(texts, texts, options.rows or 240)))
 
 
 def _twin_outcomes(outcomes: dict[str, list[bool]], found: Prediction, good: int, twin: int, fact: str) -> None:
@@ -113,7 +113,7 @@ def far_facts(system: System, options: Options) -> dict[str, Any]:
 def cohesentia(system: System, options: Options) -> dict[str, Any]:
     """The interval is a bootstrap's, over sentences."""
     pairs = list(sets.cohesentia(options.half))
-    rows, coherent = zip(*Random(0).sample(pairs, min(len(pairs), options.rows or 500)), strict=True)
+    rows, coherent = zip(*Random(0).sample(pairs, min(len(pairs), options.rows or 360)), strict=True)
     lone = bool(system.fit_line or system.scoring)  # any other system must be given a second ending
     found = judged(system, (example(row["story"], row["endings"] + ["."] * (not lone)) for row in rows))
     labels, logits, rng = np.array(coherent), np.array([one.logits[0] for one in found]), np.random.default_rng(0)
@@ -124,7 +124,7 @@ def cohesentia(system: System, options: Options) -> dict[str, Any]:
 
 def lengths(system: System, options: Options) -> dict[str, Any]:
     """The same next words, as a sentence and as a paragraph, after more and more of their story."""
-    texts = [text for text in sets.writing_prompts(options.half) if sets.run_of(text, 50, 45)][: options.rows or 100]
+    texts = [text for text in sets.writing_prompts(options.half) if sets.run_of(text, 50, 45)][: options.rows or 60]
     outcomes: dict[str, list[bool]] = {}
     for size in (1, 5, 50):
         rows = (example(t[50 - size : 50], [" ".join(sets.run_of(t, 50, n)) for n in (5, 45)]) for t in texts)
@@ -134,11 +134,11 @@ def lengths(system: System, options: Options) -> dict[str, Any]:
 
 
 def cloze(system: System, options: Options) -> dict[str, Any]:
-    """Every story of v1.0 test. The first 500 also get five junk candidates, of different kinds."""
+    """Every story of v1.0 test. The first 300 also get five junk candidates, of different kinds."""
     rng, junk = Random(0), Junk(load_examples("v1.0:test")[: options.rows], KINDS | sets.UNSEEN)
     made: list[dict[str, str]] = []
     for at, row in enumerate(junk.rows):
-        kinds = rng.sample(list(junk.kinds), len(junk.kinds)) if at < 500 else []
+        kinds = rng.sample(list(junk.kinds), len(junk.kinds)) if at < 300 else []
         made.append(dict(islice(((k, text) for k in kinds if (text := junk.candidate(row, k, rng))), JUNK_IN_A_ROW)))
     mixed = ({**row, "endings": [*row["endings"], *own.values()]} for row, own in zip(junk.rows, made, strict=True))
     outcomes = defaultdict(list)
@@ -157,7 +157,7 @@ def cloze(system: System, options: Options) -> dict[str, Any]:
 
 def forms(system: System, options: Options) -> dict[str, Any]:
     """How many right endings of v1.0 test fit, in each form."""
-    rows = load_examples("v1.0:test")[: options.rows or 120]
+    rows = load_examples("v1.0:test")[: options.rows or 60]
     shown = (example(r["story"], [form(r["endings"][r["label"]]) for form in sets.FORMS.values()]) for r in rows)
     fits = np.array([found.fit for found in judged(system, shown)]) >= MIN_FIT
     return shares(dict(zip(sets.FORMS, fits.T.tolist(), strict=True)))
@@ -180,7 +180,7 @@ def adapt(system: System, options: Options) -> dict[str, Any]:
     lines = read_text(sets.book(AUTHOR)).splitlines()
     start, end = "\n".join(lines[: len(lines) * 3 // 4]), "\n".join(lines[len(lines) * 3 // 4 :])
     others = [prose_sentences(read_text(path)) for path in map(sets.book, OTHER_AUTHORS)]
-    rows = sets.passages([prose_sentences(end)], others, options.rows or 240)
+    rows = sets.passages([prose_sentences(end)], others, options.rows or 160)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "book.txt").write_text(start, encoding="utf-8")
         scores = train(start_from=options.model, text=Path(folder, "book.txt"), output_dir=f"{folder}/new")

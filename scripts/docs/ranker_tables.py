@@ -123,12 +123,12 @@ def builtin_card() -> str:
     scores["data"]["text"]["terms"] = "Its sources are listed below."
     card = str(model_card(scores))
     card = card.replace(f'load_model("{MODEL_ID}")', "load_model()").replace(f" --push-to-hub {MODEL_ID}", "")
-    measured = (
-        f"`scripts/benchmarks/ranker.py` then measured this. The chapters are model-written.\n\n{ranker_figures()}"
-    )
+    measured = f"`scripts/benchmarks/ranker.py` measured this. The chapters are model-written.\n\n{ranker_figures()}"
     sources = Path(__file__).with_name("ranker_sources.md").read_text(encoding="utf-8")
     terms = f"{sources}\nThe adapter is shared under XStoryCloze's terms, CC BY-SA 4.0."
-    card = card.replace("## Data\n", f"{measured}\n\n## Data\n").replace("## Training\n", f"{terms}\n\n## Training\n")
+    card = card.replace("This model has not been scored.", measured).replace(
+        "## Training\n", f"{terms}\n\n## Training\n"
+    )
     return card.replace(" and publishes it", "").replace("---\n", "---\nlicense: cc-by-sa-4.0\n", 1)
 
 

@@ -4,7 +4,9 @@ import gzip
 import json
 from pathlib import Path
 from random import Random
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -153,3 +155,18 @@ def test_preferences_read_the_same_as_texts_and_as_messages():
     }
     expected = {"id": "0", "story": ["He ran."], "endings": ["He won.", "He sat; he slept."], "label": 0}
     assert load_examples([texts]) == load_examples([chat]) == [expected]
+
+
+def test_conflicts_are_calibrated_against_their_own_twins_and_not_against_easier_text(monkeypatch):
+    def held(twins, plain):
+        pair = Lesson("scenes", [], [Candidate("", "good"), Candidate("", "conflict")])
+        yield from [(pair, np.array([[-5.0, at % 5], [-5.0, at % 5 + 2]])) for at in range(twins)]
+        yield from [(Lesson("passages", [], [Candidate("", "good")]), np.array([[-5.0, -9.0]]))] * plain
+
+    def line(plain):
+        monkeypatch.setattr(train_prose, "_held_out_faults", lambda *_: held(60, plain))
+        system = SimpleNamespace(model=SimpleNamespace(config=SimpleNamespace()))
+        return train_prose.calibrate(system, SimpleNamespace(calibrate=True), None)["fault_lines"][1]
+
+    slope, intercept = line(500)
+    assert [slope, intercept] == line(0) and 3 < -intercept / slope < 4.5
