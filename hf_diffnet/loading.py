@@ -167,8 +167,8 @@ def load_model(
         id_column: The column of ids in a predictions file.
 
     Example:
-        >>> load_model().rank("Noor's kite caught in the oak.", ["Click here.", "She fetched a ladder."])[0]["ending"]
-        'She fetched a ladder.'
+        >>> load_model().rank("Noor's kite was stuck. She climbed up.", ["Click here.", "She freed it."])[0]["ending"]
+        'She freed it.'
     """
     if scoring not in SCORINGS:
         raise ModelError(f"The scoring is one of {', '.join(SCORINGS)}, not {scoring!r}.")
