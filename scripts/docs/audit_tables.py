@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from result_files import over_seeds, read, table
+from result_files import read, table
 from speed_tables import processor
 
 NAMES = {"socialiqa": "Social IQa", "ecare": "e-CARE", "piqa": "PIQA", "codah": "CODAH", "hellaswag": "HellaSwag"}
@@ -73,15 +73,6 @@ def without_story() -> str:
     )
 
 
-def suspect_labels() -> str:
-    found = read("audit/suspect_labels.json")
-    shares, count = found["share_of_top_suspects"], found["flipped"]
-    return (
-        f"With {count} answers of {found['data']} flipped, {over_seeds(shares)}% of `{found['model']}`'s top {count} "
-        f"suspects were flipped ones, over {len(shares)} draws."
-    )
-
-
 def near_copies() -> str:
     found = read("audit/near.json")
     planted = [{"count": own["found"], "trials": own["copies"]} for own in found["sets"].values()]
@@ -116,5 +107,5 @@ def harness() -> str:
 
 BLOCKS = (
     *(audit_findings, audit_hard_rows, audit_error_rates, audit_speed),
-    *(without_story, suspect_labels, near_copies, harness),
+    *(without_story, near_copies, harness),
 )
