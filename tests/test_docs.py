@@ -137,11 +137,14 @@ def readers_folder(tiny, builtin, hub, tmp_path, monkeypatch):
     (tmp_path / "anatomy_test.csv").write_text("He ran.,He won.,He sat.,He fell.,He flew.,A\n")
     write_rows(tmp_path / "stories.jsonl", TEST[:4])
     (tmp_path / "my_book.txt").write_text("\n\n".join(" ".join(row["story"]) for row in TRAIN[:12]))
+    (tmp_path / "prose").mkdir()
+    shutil.copy(tmp_path / "my_book.txt", tmp_path / "prose")
     picks = [{"prompt": row["story"][0], "chosen": row["story"][1], "rejected": "No."} for row in TRAIN[:12]]
     write_rows(tmp_path / "picks.jsonl", picks)
     shortened = shutil.copytree(recipes.RECIPES, tmp_path / "recipes")
     for path in shortened.glob("*.yaml"):
         keys = yaml.safe_load(path.read_text())
+        keys.pop("written_lessons", None)
         path.write_text(yaml.safe_dump(keys | ({"max_steps": 2} if "epochs" in keys else {})))
     monkeypatch.setattr(recipes, "RECIPES", shortened)
     monkeypatch.chdir(tmp_path)
@@ -195,7 +198,7 @@ def empty_folder(tmp_path, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if not all(block.reason for block in blocks_of(page))])
 def test_a_pages_examples_run_in_their_order_and_print_what_it_shows(page, readers_folder, run_blocks):
-    run_blocks([block for block in blocks_of(page) if not block.reason])
+    run_blocks([block for block in blocks_of(page) if not (block.reason or block.needs_real_model)])
 
 
 @pytest.mark.hub_model
