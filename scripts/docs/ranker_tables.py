@@ -6,11 +6,10 @@ from typing import Any
 from result_files import RESULTS, read, table
 from speed_tables import processor
 
-from hf_diffnet.reproduction.summary import describe_difference
 from hf_diffnet.storage.card import model_card
 from hf_diffnet.storage.folder import BUILTIN, MODEL_ID, SCORES, read_json
 
-BASELINES = {"GPT-2": "gpt2", "Stock encoder": "nli"}
+BASELINES = {"Stock encoder": "nli"}
 FIGURES = {
     "passages own_fits": "WritingPrompts: the author's next words fit",
     "passages other_fits": "Another story's words fit",
@@ -102,21 +101,6 @@ def ranker_speed() -> str:
     )
 
 
-def ranker_adapted() -> str:
-    found = read("ranker/adapt.json")["figures"]
-    titles = {name.split()[1]: title for name, title in FIGURES.items() if name.startswith("passages")}
-    titles |= {"own_fits": "The author's next words fit"}
-    lines = [
-        [title, *(f"{100 * found[when][key]['share']:.1f}" for when in ("before", "after"))]
-        + [describe_difference(found["changes"][key])]
-        for key, title in titles.items()
-    ]
-    return (
-        f"This is one run on {found['words']:,} words of Wodehouse's *Piccadilly Jim*, an author that the model had "
-        f"never read. It is measured on {found['before']['own_fits']['n']} passages from the rest of the book.\n\n"
-    ) + table(["%", "Before", "After", "Change, with its 95% interval"], lines)
-
-
 def builtin_card() -> str:
     """The card that training wrote, with its sources, and with what was measured once the model was frozen."""
     scores = read_json(BUILTIN / "ranker" / SCORES)
@@ -132,4 +116,4 @@ def builtin_card() -> str:
     return card.replace(" and publishes it", "").replace("---\n", "---\nlicense: cc-by-sa-4.0\n", 1)
 
 
-BLOCKS = (ranker_figures, ranker_headline, ranker_details, ranker_speed, ranker_adapted)
+BLOCKS = (ranker_figures, ranker_headline, ranker_details, ranker_speed)
