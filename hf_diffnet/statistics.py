@@ -210,6 +210,14 @@ def best_temperature(logits: Sequence[Sequence[float]], labels: Sequence[int]) -
     return round(math.exp(minimize_scalar(loss, bounds=np.log(TEMPERATURES), method="bounded").x), 4)
 
 
+def platt_line(values: ArrayLike, outcomes: ArrayLike, weights: Sequence[float]) -> list[float] | None:
+    """The slope and intercept from a value to its outcome's log-odds. None if it falls, which would turn the order."""
+    from sklearn.linear_model import LogisticRegression
+
+    line = LogisticRegression().fit(np.asarray(values)[:, None], outcomes, weights)
+    return [round(line.coef_.item(), 4), round(line.intercept_.item(), 4)] if line.coef_.item() > 1e-3 else None
+
+
 def calibration_error(scores: Sequence[Sequence[float]], labels: Sequence[int]) -> float:
     """The expected calibration error: the gap between confidence and accuracy, over ten equal bins of confidence."""
     confidence = np.array([max(row) for row in scores])

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from ..errors import ModelError, opening_model
+from ..errors import ModelError, RecipeError, opening_model
 from ..files import write_json
 from ..modeling.modeling_diffnet import DiffNetForStoryCloze
 from .folder import ADAPTER, CARD, RECIPE, SCORES, new_model, read_json, read_manifest, read_trained_on
@@ -57,6 +57,19 @@ def open_adapter(folder: Path, **options: Any) -> DiffNetForStoryCloze:
     assert model.processor is not None
     model.processor.max_length, model.trained_on = saved["max_length"], read_trained_on(folder)
     return model
+
+
+@torch.no_grad()
+def unmerge_adapter(folder: Path, model: DiffNetForStoryCloze) -> None:
+    """Move the adapter that `open_adapter` merged into the model's new LoRA layers, so that it goes on learning."""
+    weights, own = load_file(folder / WEIGHTS), dict(model.named_parameters())
+    for layer in (name.removesuffix(_DOWN) for name in weights if name.endswith(_DOWN)):
+        down, up = weights[layer + _DOWN], weights[layer + _UP]
+        if layer + _DOWN not in own or own[layer + _DOWN].shape != down.shape:
+            raise RecipeError(f"To go on training that adapter, keep lora_rank={len(down)} and freeze no more layers.")
+        own[f"{layer}.base_layer.weight"].sub_(up @ down, alpha=SCALE)
+        own[layer + _DOWN].copy_(down)
+        own[layer + _UP].copy_(up)
 
 
 def write_merged(folder: Path, target: Path) -> dict[str, Any]:

@@ -56,7 +56,7 @@ class DiffNetSystem(EncodedSystem):
     def pad(self, rows: Sequence[Row]) -> dict[str, torch.Tensor]:
         return self.processor.pad(rows, fixed_shapes=self.model.device.type == "xla")
 
-    def _batched(self, rows: Sequence[Row], forward: Any, shape: Any) -> list[np.ndarray]:
+    def batched(self, rows: Sequence[Row], forward: Any, shape: Any) -> list[np.ndarray]:
         device = self.model.device if self.model.device.type != "meta" else torch.device("cpu")  # offloaded
 
         def run(batch: list[Row]) -> list[np.ndarray]:
@@ -74,7 +74,7 @@ class DiffNetSystem(EncodedSystem):
             return in_batches(rows, shape, run, batch_tokens(device.type))
 
     def _frozen_features(self, rows: Sequence[Row]) -> list[np.ndarray]:
-        return self._batched(
+        return self.batched(
             rows,
             self.model.encoder.frozen_features,
             lambda row: (len(row["input_ids"]), max(map(len, row["input_ids"]))),
@@ -87,7 +87,7 @@ class DiffNetSystem(EncodedSystem):
                 return found.logits
             return torch.cat([found.logits[..., None], conflicts[..., None], found.conflict_sentences], -1)
 
-        return self._batched(rows, forward, row_shape)
+        return self.batched(rows, forward, row_shape)
 
 
 def untrained_system(folder: Path, **place: Any) -> DiffNetSystem:

@@ -149,7 +149,6 @@ def _saved_recipe(start_from: StrPath, folder: Path) -> Recipe:
     """The recipe of a saved model or, if it has none, the paper's for its kind of encoder."""
     if (folder / RECIPE).is_file():
         recipe = load_recipe(folder / RECIPE)
-        # An adapter on this model would no longer fit its encoder.
         changes: dict[str, Any] = {"adapter_only": False} if "adapter_only" in keys_of(recipe) else {}
         if getattr(recipe, "layout", None) == "prose":
             changes |= {key: min(most, getattr(recipe, key)) for key, most in _ADAPTING.items()} | {"max_steps": None}
@@ -175,9 +174,9 @@ def _architecture(recipe: Recipe, start_from: StrPath, folder: Path) -> dict[str
 
 def inherit(recipe: Recipe, start_from: StrPath) -> Recipe:
     """`recipe`, saying how the saved model was built, so that the new folder and its card are true."""
-    if getattr(recipe, "adapter_only", False):
-        raise RecipeError("adapter_only can't go with --from: the adapter would fit that model, not its encoder.")
     folder = _fetch(start_from)
+    if getattr(recipe, "adapter_only", False) and not (folder / ADAPTER).is_file():
+        raise RecipeError(f"adapter_only goes with --from only for an adapter, and {start_from} is a whole model.")
     earlier = _saved_recipe(start_from, folder)
     keys = [key for key in _BUILDING_KEYS if key in keys_of(recipe) and earlier.system == recipe.system]
     built = {key: getattr(earlier, key) for key in keys} | _architecture(recipe, start_from, folder)

@@ -28,6 +28,7 @@ class Job:
     resume: bool
     start: System | None
     begin: Callable[[], None]  # to call once every input has been opened, before the first step
+    start_adapter: Path | None = None  # the folder of `start`, if its own adapter is what goes on learning
     earlier_seconds: float = 0.0  # of the run that this one resumes
 
     def train(self, model: nn.Module, task: Task, recipe: LoopRecipe) -> Progress:

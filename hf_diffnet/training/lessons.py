@@ -13,7 +13,7 @@ from random import Random
 from typing import Any, Literal, NamedTuple
 
 from ..data.examples import Example
-from ..modeling.sentences_diffnet import plain, prose_sentences
+from ..modeling.sentences_diffnet import plain, prose_sentences, sentence_spans
 from .junk import KINDS, Junk, Material, find_names, names_in, renamed
 
 WRITTEN = Path(__file__).with_name("written")
@@ -24,6 +24,7 @@ _STORY_SENTENCES = {(1, 1): 8, (2, 6): 40, (7, 22): 46, (45, 150): 6}
 # The kinds of junk that can stand in a paragraph, and how often each is drawn.
 _SPOILERS = {"off_topic": 3, "fragment": 4, "spliced": 3, "copy": 2, "near_copy": 1, "wrong_person": 2, "viewpoint": 3}
 _SPOILERS |= {"loop": 1, "shuffled": 1, "broken_grammar": 2, "noise": 1, "assistant": 4, "web": 2}
+_FORK = re.compile(r"\{([^{}|]*)\|([^{}|]*)\}")
 _THIRD_PERSON = {"i": "he", "my": "his", "me": "him", "myself": "himself"}
 _FIRST_PERSON = {"he": "I", "she": "I", "his": "my", "him": "me", "himself": "myself", "herself": "myself"}
 
@@ -121,14 +122,19 @@ def passages(texts: Sequence[list[str]], count: int, rng: Random) -> Iterator[Le
 
 
 @cache
-def _scenes() -> list[dict[str, Any]]:
-    return [json.loads(line) for path in sorted(WRITTEN.glob("*.jsonl")) for line in path.read_bytes().splitlines()]
+def _scenes(kind: str = "scenes") -> list[dict[str, Any]]:
+    paths = sorted(WRITTEN.glob(f"{kind}-*.jsonl"))
+    return [json.loads(line) for path in paths for line in path.read_bytes().splitlines()]
+
+
+def _part(kind: str, held_out: bool) -> Iterator[dict[str, Any]]:
+    return (scene for at, scene in enumerate(_scenes(kind)) if (at % HELD_OUT_SCENES == 0) == held_out)
 
 
 def scenes(held_out: bool, rng: Random) -> Iterator[Lesson]:
     """Each good paragraph with its twins, and the first with the other faults too. Some facts must be recalled."""
     kinds: dict[str, Kind] = {"good": "good", "contradiction": "conflict", "swap": "wrong"}
-    for scene in (scene for at, scene in enumerate(_scenes()) if (at % HELD_OUT_SCENES == 0) == held_out):
+    for scene in _part("scenes", held_out):
         written = scene["candidates"]
         for at in (at for at, given in enumerate(written) if given["kind"] == "good"):
             own = [
@@ -140,6 +146,25 @@ def scenes(held_out: bool, rng: Random) -> Iterator[Lesson]:
             ]
             far = not held_out and at and rng.random() < 0.15
             yield Lesson("scenes", [scene["story"]], candidates, 80 if far else None)
+
+
+def forks(held_out: bool, rng: Random) -> Iterator[Lesson]:
+    """Each fact of a scene takes one of its two sides at random. So only the story tells a good line from its twin."""
+    for scene in _part("forks", held_out):
+        story, *rest = _FORK.split(scene["story"])
+        chosen = []
+        for line, *sides, after in zip(scene["next"], rest[::3], rest[1::3], rest[2::3], strict=True):
+            side = rng.randrange(2)
+            chosen.append(
+                (len(story) + len(sides[side]) // 2, *(_FORK.sub(rf"\{1 + s}", line) for s in (side, 1 - side)))
+            )
+            story += sides[side] + after
+        far, spans = not held_out and rng.random() < 0.1, sentence_spans(story)
+        candidates: list[Candidate] = []
+        for place, good, twin in chosen[: 2 if far else None]:
+            fact = next(story[start:end] for start, end in spans if place < end)
+            candidates += [Candidate(good, "good"), Candidate(twin, "conflict", len(candidates), fact)]
+        yield Lesson("forks", [story], candidates, 80 if far else None)
 
 
 def twins(rng: Random) -> Iterator[Lesson]:

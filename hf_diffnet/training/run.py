@@ -32,6 +32,7 @@ from ..storage.folder import (
     RECIPE,
     SCORES,
     claim,
+    fetch,
     guard_output,
     holds_model,
     new_model,
@@ -176,6 +177,8 @@ def _run(
     accelerator.init_trackers("logs", {key: str(value) for key, value in asdict(recipe).items()})
     precision = choose_precision(getattr(recipe, "precision", "fp32"), accelerator.device)
     job = Job(accelerator, precision, splits, options, folder / CHECKPOINTS, resume, start, discard_earlier_run)
+    if start_from is not None and getattr(recipe, "adapter_only", False):
+        job.start_adapter = fetch(start_from)
     hashes = input_hashes(recipe, start_from, options)
     try:
         with warnings.catch_warnings(action=None if accelerator.is_main_process else "ignore"):

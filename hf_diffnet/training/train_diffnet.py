@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.special import log_softmax
-from sklearn.linear_model import LogisticRegression
 
 from ..data.examples import Example
 from ..data.overlap import fingerprint
 from ..errors import ModelError
 from ..modeling.rows_diffnet import Row
 from ..recipes.keys import BiLSTMRecipe, DiffNetRecipe, TransformerRecipe
-from ..statistics import MIN_ROWS, best_temperature, credits
+from ..statistics import MIN_ROWS, best_temperature, credits, platt_line
+from ..storage.adapter import unmerge_adapter
 from ..systems.base import warn_of_cuts
 from ..systems.diffnet import DiffNetSystem
 from ..systems.encoded import row_size
@@ -59,10 +59,7 @@ def _fit_line(rows: Sequence[Example], spoilt: list[list[float]]) -> list[float]
     wrong = [v for values, row in zip(logits, rows, strict=True) for at, v in enumerate(values) if at != row["label"]]
     junk = [value for values, row in zip(spoilt, rows, strict=True) for value in values[len(row["endings"]) :]]
     weights = [share * len(rows) / len(part) for part, share in ((right, 2), (wrong, 1), (junk, 1)) for _ in part]
-    values = np.array(right + wrong + junk)[:, None]
-    line = LogisticRegression().fit(values, np.arange(len(values)) < len(right), weights)
-    # A falling line would rank the fits against the scores.
-    return [round(line.coef_.item(), 4), round(line.intercept_.item(), 4)] if line.coef_.item() > 1e-3 else None
+    return platt_line(right + wrong + junk, np.arange(len(weights)) < len(right), weights)
 
 
 def _train_rows(
@@ -108,6 +105,8 @@ def train_diffnet(recipe: DiffNetRecipe, job: Job) -> Trained:
     system = _starting_point(recipe, job)
     model = system.model
     adapter = make_trainable(model, recipe)
+    if job.start_adapter:
+        unmerge_adapter(job.start_adapter, model)
     pretrained = [
         w for name, w in model.named_parameters() if ".transformer." in name or ".vectors." in name or job.start
     ]

@@ -1,29 +1,29 @@
 """Training a model of the `prose` layout on its lessons, and calibrating its two faults."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
+from functools import partial
 from itertools import chain, islice
 from random import Random
 from typing import Any
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from ..data.overlap import fingerprint
 from ..modeling.modeling_diffnet import DiffNetForStoryCloze
-from ..modeling.prose_diffnet import NEVER, read, worst_readings
+from ..modeling.prose_diffnet import NEVER, Findings, read, worst_readings
 from ..modeling.readings_diffnet import CANDIDATE, STORY
 from ..modeling.rows_diffnet import Row
 from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..recipes.keys import TransformerRecipe
-from ..statistics import MIN_ROWS
+from ..statistics import MIN_ROWS, platt_line
 from ..systems.diffnet import DiffNetSystem
-from ..systems.threads import scoring_with
+from ..systems.encoded import row_shape
 from .job import Job
-from .lessons import Lesson, from_rows, passages, scenes, twins
+from .lessons import Lesson, forks, from_rows, passages, scenes, twins
 from .loop import Progress, Task
 
 # For each kind of candidate, whether it is a misfit and whether it is a conflict. ORDER: only more so than its rival.
@@ -31,7 +31,9 @@ UNKNOWN, NO, YES, ORDER = range(4)
 _TARGETS = {"good": (NO, NO), "agrees": (UNKNOWN, NO), "later": (ORDER, NO), "misfit": (YES, NO)}
 _TARGETS |= {"wrong": (YES, UNKNOWN), "conflict": (UNKNOWN, YES)}
 # For each fault: its kinds of candidate, and how many of them the calibration allows for beside each good one.
-POOL = ((("misfit", "wrong"), 0.6), (("conflict",), 0.5))
+POOL = ((("misfit", "wrong"), 1.0), (("conflict",), 0.5))
+# Of the written lessons: forks, scenes and twins.
+WRITTEN_SHARES = (5, 1, 1)
 WORDS_FOR_A_PASSAGE = 40
 HELD_OUT_PASSAGES = 300
 
@@ -55,12 +57,11 @@ def encode(system: DiffNetSystem, lesson: Lesson) -> Row:
     row["targets"] = [list(_TARGETS[candidate.kind]) for candidate in lesson.candidates]
     row["rivals"] = [candidate.rival for candidate in lesson.candidates]
     row["marks"], row["facts"] = [[0] * len(ids) for ids in row["input_ids"]], [0] * len(row["owners"])
+    text, ends = " ".join(story.sentences), np.cumsum([len(part) + 1 for part in story.sentences])
     for reading, owner in enumerate(row["owners"]):
         candidate = lesson.candidates[owner - 1]
         if candidate.fact:
-            text = " ".join(story.sentences)
-            middle = text.find(candidate.fact) + len(candidate.fact) // 2
-            number = 1 + int(np.searchsorted(np.cumsum([len(part) + 1 for part in story.sentences]), middle))
+            number = 1 + int(np.searchsorted(ends, text.find(candidate.fact) + len(candidate.fact) // 2))
             seen = [
                 n
                 for n, kind in zip(*(row[key][reading] for key in ("sentence_ids", "segment_ids")), strict=True)
@@ -80,6 +81,11 @@ def encode(system: DiffNetSystem, lesson: Lesson) -> Row:
     return row
 
 
+def _worst_faults(found: Findings, inputs: Mapping[str, Tensor]) -> Tensor:
+    """(stories, candidates, 2)."""
+    return torch.stack([worst_readings(column, inputs)[0] for column in found.faults.T], -1)
+
+
 class _Learner(nn.Module):
     """The model's own parts under their own names, with the loss of a lesson."""
 
@@ -89,7 +95,7 @@ class _Learner(nn.Module):
 
     def forward(self, labels: Tensor, **inputs: Tensor) -> dict[str, Tensor]:
         found, targets = read(self.encoder.transformer, self.head, inputs), inputs["targets"]
-        faults = torch.stack([worst_readings(column, inputs)[0] for column in found.faults.T], -1)
+        faults = _worst_faults(found, inputs)
         rivals = faults.gather(1, inputs["rivals"][..., None].expand_as(faults))
         losses = softplus(faults) * (targets == NO) + softplus(-faults) * (targets == YES) * faults.new_tensor(
             [0.6, 0.5]
@@ -123,10 +129,16 @@ def _passage_count(texts: Sequence[list[str]], most: int) -> int:
     return min(most, -(-sum(len(sentence.split()) for text in texts for sentence in text) // WORDS_FOR_A_PASSAGE))
 
 
-def _written(rng: Random) -> Iterator[Lesson]:
+def _endless(lessons: Callable[[Random], Iterator[Lesson]], rng: Random) -> Iterator[Lesson]:
     while True:
-        lessons = [*twins(rng), *scenes(False, rng)]
-        yield from rng.sample(lessons, len(lessons))
+        some = list(lessons(rng))
+        yield from rng.sample(some, len(some))
+
+
+def _written(rng: Random) -> Iterator[Lesson]:
+    kinds = [_endless(lessons, rng) for lessons in (partial(forks, False), partial(scenes, False), twins)]
+    while True:
+        yield next(rng.choices(kinds, WRITTEN_SHARES)[0])
 
 
 def lessons_of(recipe: TransformerRecipe, job: Job, epoch: int) -> list[Lesson]:
@@ -138,19 +150,20 @@ def lessons_of(recipe: TransformerRecipe, job: Job, epoch: int) -> list[Lesson]:
     return [*own, *islice(_written(rng), round(recipe.written_lessons * len(own)))]
 
 
-def _held_out_faults(system: DiffNetSystem, recipe: TransformerRecipe, job: Job) -> Iterator[tuple[Lesson, np.ndarray]]:
+def _held_out_faults(system: DiffNetSystem, recipe: TransformerRecipe, job: Job) -> list[tuple[Lesson, np.ndarray]]:
     """Each held-out lesson, with its candidates' two faults before calibration."""
     rng, texts, model = Random(0), job.splits.held_texts, system.model
-    held = chain(
-        from_rows(job.splits.validation, 1, 0, "held out"),
-        passages(texts, _passage_count(texts, HELD_OUT_PASSAGES), rng),
-        scenes(True, rng) if recipe.written_lessons else (),
-    )
-    with scoring_with(model), torch.autocast(model.device.type, torch.bfloat16, job.precision == "bf16"):
-        for lesson in held:
-            batch = {name: part.to(model.device) for name, part in system.pad([encode(system, lesson)]).items()}
-            found = read(model.encoder.transformer, model.head, batch)
-            yield lesson, torch.cat([worst_readings(column, batch)[0] for column in found.faults.T]).T.cpu().numpy()
+    held = [
+        *from_rows(job.splits.validation, 1, 0, "held out"),
+        *passages(texts, _passage_count(texts, HELD_OUT_PASSAGES), rng),
+        *(chain(scenes(True, rng), forks(True, rng)) if recipe.written_lessons else ()),
+    ]
+
+    def faults(batch: dict[str, Tensor]) -> Tensor:
+        return _worst_faults(read(model.encoder.transformer, model.head, batch), batch)
+
+    with torch.autocast(model.device.type, torch.bfloat16, job.precision == "bf16"):
+        return list(zip(held, system.batched([encode(system, one) for one in held], faults, row_shape), strict=True))
 
 
 def _line(good: Sequence[float], bad: Sequence[float], share: float) -> list[float]:
@@ -158,15 +171,12 @@ def _line(good: Sequence[float], bad: Sequence[float], share: float) -> list[flo
     if min(len(good), len(bad)) < MIN_ROWS:
         return [1.0, 0.0]
     weights = [1.0] * len(good) + [share * len(good) / len(bad)] * len(bad)
-    values = np.clip([*good, *bad], -30, 30)[:, None]
-    line = LogisticRegression().fit(values, np.arange(len(values)) >= len(good), weights)
-    # A falling line would turn the order round.
-    return [round(line.coef_.item(), 4), round(line.intercept_.item(), 4)] if line.coef_.item() > 1e-3 else [1.0, 0.0]
+    return platt_line(np.clip([*good, *bad], -30, 30), np.arange(len(weights)) >= len(good), weights) or [1.0, 0.0]
 
 
 def calibrate(system: DiffNetSystem, recipe: TransformerRecipe, job: Job) -> dict[str, Any]:
     """Set the model's `fault_lines`. Gives them, and how good candidates fare on the held-out lessons."""
-    held = list(_held_out_faults(system, recipe, job))
+    held = _held_out_faults(system, recipe, job)
     lines = [[1.0, 0.0], [1.0, 0.0]]
     for column, (kinds, share) in enumerate(POOL * recipe.calibrate):
         # Only a fault's own lessons count. A good twin touches a fact, so it looks more like a conflict than most text.
@@ -198,7 +208,8 @@ def train_prose(system: DiffNetSystem, recipe: TransformerRecipe, job: Job, star
     lessons = lessons_of(recipe, job, 0)
 
     def renew(epoch: int) -> list[int]:
-        lessons[:] = lessons_of(recipe, job, epoch)
+        if epoch:
+            lessons[:] = lessons_of(recipe, job, epoch)
         return list(map(_size, lessons))
 
     def collate(numbers: list[int]) -> dict[str, Tensor]:

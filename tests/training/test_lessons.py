@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from random import Random
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -34,7 +35,7 @@ def test_a_passages_good_candidate_is_what_comes_next_and_no_other_is(seed):
 def test_the_written_text_is_whole_and_shares_nothing_with_the_test_chapters():
     twins, scenes = (
         list(lessons.twins(Random(0))),
-        [s for held in (False, True) for s in lessons.scenes(held, Random(0))],
+        [s for held in (False, True) for made in (lessons.scenes, lessons.forks) for s in made(held, Random(0))],
     )
     broken = [(lesson, one) for lesson in twins + scenes for one in lesson.candidates if one.kind == "conflict"]
     assert len(broken) > 7000
@@ -45,6 +46,18 @@ def test_the_written_text_is_whole_and_shares_nothing_with_the_test_chapters():
     chapters = (Path(__file__).parents[2] / "scripts/benchmarks/chapters.jsonl").read_bytes().splitlines()
     tested = {wording(text) for line in chapters for text in prose_sentences(json.loads(line)["story"])}
     assert not [text for text in taught & tested if len(text.split()) > 8]
+
+
+@given(st.integers(0, 10_000))
+def test_a_forks_good_line_takes_the_side_that_its_story_took(seed):
+    scene = {"story": "It was {day|night}. He had {a dog|no pet}.", "next": ["{Sun|Stars} shone.", "{Rex|Nobody} ran."]}
+    agrees = {"It was day.": "Sun shone.", "It was night.": "Stars shone."}
+    agrees |= {"He had a dog.": "Rex ran.", "He had no pet.": "Nobody ran."}
+    with patch.object(lessons, "_scenes", lambda _: [scene]):
+        (lesson,) = lessons.forks(True, Random(seed))
+    twins = lesson.candidates[1::2]
+    assert " ".join(twin.fact for twin in twins) == lesson.story[0]
+    assert all(lesson.candidates[twin.rival].text == agrees[twin.fact] != twin.text for twin in twins)
 
 
 def test_a_twin_is_marked_where_it_differs_and_points_to_its_fact(tiny):
@@ -70,7 +83,8 @@ def test_training_teaches_a_conflict_and_which_sentence_it_is_with(tiny, tmp_pat
             )
 
     monkeypatch.setattr(train_prose, "_written", taught)
-    monkeypatch.setattr(train_prose, "scenes", lambda *_: ())
+    for written in ("scenes", "forks"):
+        monkeypatch.setattr(train_prose, written, lambda *_: ())
     recipe = tiny.recipe("ranker", written_lessons=250, learning_rate=2e-2, validation_fraction=0, frozen_fraction=0)
     train(recipe, train=TRAIN[:2], output_dir=tmp_path)
     good, bad = load_model(tmp_path).rank("It rained. He had no dog. We left.", ["He had a dog.", "He had a car."])
@@ -164,7 +178,7 @@ def test_conflicts_are_calibrated_against_their_own_twins_and_not_against_easier
         yield from [(Lesson("passages", [], [Candidate("", "good")]), np.array([[-5.0, -9.0]]))] * plain
 
     def line(plain):
-        monkeypatch.setattr(train_prose, "_held_out_faults", lambda *_: held(60, plain))
+        monkeypatch.setattr(train_prose, "_held_out_faults", lambda *_: list(held(60, plain)))
         system = SimpleNamespace(model=SimpleNamespace(config=SimpleNamespace()))
         return train_prose.calibrate(system, SimpleNamespace(calibrate=True), None)["fault_lines"][1]
 

@@ -183,8 +183,21 @@ def test_training_goes_on_from_an_adapter_into_a_whole_model_with_a_fit(tiny, tm
     assert (scores["recipe"]["junk_endings"], scores["recipe"]["adapter_only"]) == (2, False)
     earlier = fits(load_model(tiny.trained("adapter")), POOL[:4])
     assert fits(load_model(tmp_path), POOL[:4]) == pytest.approx(earlier, abs=1e-4)
-    with pytest.raises(DiffNetError, match="adapter_only can't go with --from"):
+    with pytest.raises(DiffNetError, match="is a whole model"):
         train(train=TEST, start_from=tmp_path, output_dir=tmp_path / "more", adapter_only=True)
+
+
+def test_an_adapter_goes_on_learning_from_where_it_was_and_may_take_in_more_layers(tiny, tmp_path):
+    first = tiny.recipe("adapter", learning_rate=1e-2)
+    train(first, train=TRAIN[:16], output_dir=tmp_path / "first")
+    more = {"train": TEST[:9], "start_from": tmp_path / "first", "adapter_only": True, "learning_rate": 1e-9}
+    train(**more, output_dir=tmp_path / "second", frozen_fraction=0)
+    before, after = (fits(load_model(tmp_path / name), POOL[:4]) for name in ("first", "second"))
+    assert after == pytest.approx(before, abs=1e-4)
+    sizes = [sum(f.stat().st_size for f in (tmp_path / name).glob("*.safetensors")) for name in ("first", "second")]
+    assert sizes[0] < sizes[1] < 2 * sizes[0]
+    with pytest.raises(DiffNetError, match="keep lora_rank=4"):
+        train(**more, output_dir=tmp_path / "third", lora_rank=2)
 
 
 def test_another_encoder_drops_the_pinned_commit():
