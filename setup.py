@@ -61,6 +61,7 @@ setup(
         "safetensors>=0.4",
         "scikit-learn>=1.4",
         "scipy>=1.11",
+        "sentencex>=1.0",
         "torch>=2.9",
         "tqdm>=4.66",
         "transformers>=5.27",

@@ -21,6 +21,7 @@ _LAZY = {
     "ReadOptions": "data.options",
     "System": "systems.base",
     "audit": "analysis.audit",
+    "check": "analysis.checking",
     "compare_models": "analysis.comparison",
     "evaluate_model": "analysis.evaluation",
     "explain": "analysis.explanation",
@@ -38,12 +39,13 @@ _LAZY = {
 __all__ = [
     "METRIC_PATH", "DataError", "DiffNetCollator", "DiffNetConfig", "DiffNetError", "DiffNetForStoryCloze",
     "DiffNetProcessor", "ModelError", "ReadOptions", "RecipeError", "System", "TrainingError", "audit",
-    "compare_models", "evaluate_model", "explain", "export_model", "load_examples", "load_model", "load_recipe",
-    "load_story_cloze", "push", "read_examples", "reproduce", "train",
+    "check", "compare_models", "evaluate_model", "explain", "export_model", "load_examples", "load_model",
+    "load_recipe", "load_story_cloze", "push", "read_examples", "reproduce", "train",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from .analysis.audit import audit
+    from .analysis.checking import check
     from .analysis.comparison import compare_models
     from .analysis.evaluation import evaluate_model
     from .analysis.explanation import explain

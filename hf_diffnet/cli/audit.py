@@ -10,6 +10,7 @@ from .options import (
     add_model_options,
     add_report_options,
     check_outputs,
+    failing_kinds,
     placed,
     read_options,
     show_report,
@@ -50,13 +51,11 @@ def _beside(clean: str) -> str:
 def _failing_kinds(arguments: argparse.Namespace) -> set[str]:
     from ..analysis.audit.findings import KINDS
 
-    kinds = set() if arguments.fail_on is None else set(map(str.strip, arguments.fail_on.split(",")))
-    if unknown := sorted(kinds - {"any", *KINDS}):
-        raise DiffNetError(f"--fail-on takes any, or some of {', '.join(KINDS)}. It doesn't know {unknown[0]!r}.")
+    kinds = failing_kinds(arguments, KINDS)
     for kind, needed in (("overlap", "train"), ("near_overlap", "train"), ("seen_in_training", "model")):
-        if kind in kinds and not getattr(arguments, needed):
+        if kind in kinds and kinds != set(KINDS) and not getattr(arguments, needed):
             raise DiffNetError(f"--fail-on {kind} could never fail without --{needed}.")
-    return set(KINDS) if "any" in kinds else kinds
+    return kinds
 
 
 def run(arguments: argparse.Namespace) -> int:

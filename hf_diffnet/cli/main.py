@@ -23,6 +23,7 @@ COMMANDS = {
     "evaluate": "Measure accuracy, with its 95% interval",
     "compare": "Rank several models on one data set",
     "predict": "Pick the ending of one story, or of each story in a file",
+    "check": "Find where a whole story contradicts itself, repeats itself or loses its way",
     "explain": "Show which sentences and words decided a prediction",
     "serve": "Answer over HTTP, with a page for trying the model",
     "audit": "Check whether a data set or a model needs the story",

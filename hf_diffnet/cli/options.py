@@ -3,7 +3,7 @@
 import argparse
 import json
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -159,10 +159,22 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(writes_page=True)
 
 
-def check_outputs(arguments: argparse.Namespace, outputs: Sequence[str | None], models: Iterable[str | None]) -> None:
+def failing_kinds(arguments: argparse.Namespace, known: Collection[str]) -> set[str]:
+    kinds = set() if arguments.fail_on is None else set(map(str.strip, arguments.fail_on.split(",")))
+    if unknown := sorted(kinds - {"any", *known}):
+        raise DiffNetError(f"--fail-on takes any, or some of {', '.join(known)}. It doesn't know {unknown[0]!r}.")
+    return set(known) if "any" in kinds else kinds
+
+
+def check_outputs(
+    arguments: argparse.Namespace,
+    outputs: Sequence[str | None],
+    models: Iterable[str | None],
+    read: Sequence[Path] = (),
+) -> None:
     """Refuse, before any work, an output file that can't be written, or that would replace the data or a model."""
-    data = _sources(arguments.data) + _sources(getattr(arguments, "train", None))
-    inputs = [path for source in data for path in input_files(source, read_options(arguments))]
+    data = _sources(getattr(arguments, "data", None)) + _sources(getattr(arguments, "train", None))
+    inputs = [*read, *(path for source in data for path in input_files(source, read_options(arguments)))]
     refuse_overwriting_inputs(outputs, inputs + [path for model in filter(None, models) for path in model_files(model)])
     for output in outputs:
         if output is not None and Path(output).is_dir():

@@ -7,9 +7,7 @@ a recall           [CLS] far sentences like the piece… [SEP] the piece [SEP]  
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import zip_longest
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
@@ -78,9 +76,45 @@ def _pieces(parts: Sequence[Part]) -> Iterator[tuple[int, int]]:
             start = end
 
 
-def _stems(text: str) -> frozenset[str]:
+def stems(text: str) -> frozenset[str]:
     words = (word for word in re.findall(r"\w+", text.lower()) if word not in COMMON_WORDS)
     return frozenset(re.sub(r"(?<=...)(?:ing|ed|es|s|e)$", "", word)[:6] for word in words)
+
+
+class Memory:
+    """Far sentences, each known by its stems and its size, which are searched for those like a new text."""
+
+    def __init__(self) -> None:
+        self.sizes: list[int] = []
+        self.places: dict[str, list[int]] = {}
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def add(self, own: frozenset[str], size: int) -> None:
+        for stem in own:
+            self.places.setdefault(stem, []).append(len(self))
+        self.sizes.append(size)
+
+    def _likeness(self, own: frozenset[str]) -> np.ndarray:
+        """Rare words count most, and most of all where they first occur, since that is where facts are set."""
+        scores = np.zeros(len(self))
+        for places in (self.places[stem] for stem in sorted(own) if stem in self.places):
+            rarity = math.log(1 + len(self) / len(places))
+            scores[places] += rarity
+            scores[places[0]] += 1 + rarity / 2
+        return scores
+
+    def recall(self, sentences: Sequence[frozenset[str]], room: int) -> list[int]:
+        """The new sentences take turns to pick the far one most like them. Ties go to the earliest."""
+        picks = [np.argsort(-self._likeness(own), kind="stable")[:room].tolist() for own in sentences]
+        chosen = []
+        for at in dict.fromkeys(at for turn in zip(*picks, strict=True) for at in turn):
+            if self.sizes[at] > room:
+                break
+            chosen.append(at)
+            room -= self.sizes[at]
+        return sorted(chosen)
 
 
 class Story:
@@ -104,40 +138,18 @@ class Story:
         split = _last(parts, min(latest, window))
         start = _last(parts, window)
         self.far, self.older, self.latest = parts[:start], parts[start:split], parts[split:]
-        places = defaultdict(list)
-        for at, part in enumerate(self.far):
-            for stem in part.stems:
-                places[stem].append(at)
-        self.places = dict(places)
+        self.memory = Memory()
+        for part in self.far:
+            self.memory.add(part.stems, len(part.ids))
 
     def _parts(self, sentences: list[str]) -> list[Part]:
         parts = []
         for number, (text, ids) in enumerate(
             zip(sentences, self.token_ids(sentences) if sentences else [], strict=True), 1
         ):
-            stems = _stems(text)
-            parts += [Part(number, ids[at : at + PART], stems) for at in range(0, len(ids), PART)]
+            own = stems(text)
+            parts += [Part(number, ids[at : at + PART], own) for at in range(0, len(ids), PART)]
         return parts
-
-    def _likeness(self, part: Part) -> np.ndarray:
-        """Rare words count most, and most of all where they first occur, since that is where facts are set."""
-        scores = np.zeros(len(self.far))
-        for stem in sorted(part.stems & self.places.keys()):
-            places = self.places[stem]
-            rarity = math.log(1 + len(self.far) / len(places))
-            scores[places] += rarity
-            scores[places[0]] += 1 + rarity / 2
-        return scores
-
-    def _recall(self, piece: Sequence[Part]) -> list[Part]:
-        """The piece's sentences take turns to pick the far sentence most like them. Ties go to the earliest."""
-        picks = [np.argsort(-self._likeness(part), kind="stable")[:RECALL].tolist() for part in piece]
-        chosen, room = [], RECALL
-        for at in dict.fromkeys(at for turn in zip_longest(*picks) for at in turn):
-            if (room := room - len(self.far[at].ids)) < 0:
-                break
-            chosen.append(at)
-        return [self.far[at] for at in sorted(chosen)]
 
     def _tokens(self, context: Sequence[Part], piece: Sequence[Part] = ()) -> tuple[list[int], ...]:
         """The ids, the segments and the sentences' numbers."""
@@ -154,7 +166,8 @@ class Story:
             before = [part._replace(sentence=0) for part in parts[_last(parts[:start], PART) : start]]
             yield *self._tokens([*self.latest, *before], parts[start:end]), 0
             if self.far:
-                yield *self._tokens(self._recall(parts[start:end]), parts[start:end]), 1
+                recalled = self.memory.recall([part.stems for part in parts[start:end]], RECALL)
+                yield *self._tokens([self.far[at] for at in recalled], parts[start:end]), 1
 
     def row(self, candidates: Sequence[str]) -> dict[str, Any]:
         """The model's inputs. `owners` says which candidate each reading is of, counted from 1."""

@@ -1,0 +1,155 @@
+"""`check`: where a whole story goes wrong.
+
+The story is cut into passages. Each is judged as a candidate, after the text just before it and the far sentences most
+like it. That much is bounded, so time grows linearly.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from typing import Literal, NamedTuple
+
+import numpy as np
+from rapidfuzz import fuzz
+from tqdm.auto import tqdm
+
+from ..data.examples import Example
+from ..data.manuscript import Place, sentences_in
+from ..data.text import words
+from ..errors import DataError, ModelError
+from ..loading import Models, load_model
+from ..modeling.readings_diffnet import Conflict, Memory, stems
+from ..systems.base import Prediction, warn_of_cuts
+from .check_report import CheckReport
+
+# In words. Near the start, where reading is cheap, a passage is at most this share of what came before it.
+PASSAGE, PASSAGE_SHARE, RECENT, RECALLED = 30, 0.12, 140, 90
+# Faults are rarer in a story than among the candidates that calibrate a model, so their odds are divided by these.
+RARITY = {"conflict": 1.0, "misfit": 20.0}
+REPEAT_WORDS, REPEAT_LIKENESS = 7, 0.85
+ROWS_AT_A_TIME = 16
+
+Kind = Literal["conflict", "repeat", "misfit"]
+Judge = Callable[[Sequence[Example]], list[Prediction]]
+
+
+class Finding(Place):
+    kind: Kind
+    probability: float
+    earlier: Place | None
+
+
+class Passage(NamedTuple):
+    """Sentences, by their places in the story: those that are judged, and those that they are read after."""
+
+    own: range
+    context: list[int]
+
+
+def _in_a_story(probability: float, kind: Kind) -> float:
+    return probability / (probability + (1 - probability) * RARITY[kind])
+
+
+class Checking:
+    """One story's check. `rows` is nearly all that `report` will ask a model to judge."""
+
+    def __init__(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise DataError(f"The story must be one text, not a {type(text).__name__}.")
+        self.text, self.sentences = text, sentences_in(text)
+        if len(self.sentences) < 2:
+            raise DataError(f"A check needs two or more sentences, and the story has {len(self.sentences)}.")
+        self.texts = [sentence.text for sentence in self.sentences]
+        self.words = list(map(words, self.texts))
+        self.passages = list(self._passages())
+        self.rows = list(map(self._row, self.passages))
+
+    def _passages(self) -> Iterator[Passage]:
+        before = [0, *accumulate(max(1, len(own)) for own in self.words)]
+        keys, far, start = list(map(stems, self.texts)), Memory(), 1
+        for end in range(2, len(self.texts) + 1):
+            enough = before[end] - before[start] >= min(PASSAGE, PASSAGE_SHARE * before[start])
+            if enough or end == len(self.texts) or self.sentences[end].opens_scene:
+                while (at := len(far)) < start - 1 and before[start] - before[at] > RECENT:
+                    far.add(keys[at], min(PASSAGE, before[at + 1] - before[at]))
+                yield Passage(range(start, end), [*far.recall(keys[start:end], RECALLED), *range(len(far), start)])
+                start = end
+
+    def _row(self, passage: Passage) -> Example:
+        story, own = ([self.texts[at] for at in part] for part in (passage.context, passage.own))
+        name = f"line {self.sentences[passage.own.start].place['line']}"
+        return {"id": name, "story": story, "endings": [" ".join(own)], "label": 0}
+
+    def _one_by_one(self, passage: Passage) -> list[Passage]:
+        return [Passage(range(at, at + 1), [*passage.context, *range(passage.own.start, at)]) for at in passage.own]
+
+    def _finding(self, kind: Kind, at: int, probability: float, earlier: int | None = None) -> Finding:
+        source = None if earlier is None else self.sentences[earlier].place
+        return Finding(kind=kind, **self.sentences[at].place, probability=probability, earlier=source)
+
+    def _repeats(self, passage: Passage) -> Iterator[Finding]:
+        for (at,), context in self._one_by_one(passage):
+            if len(self.words[at]) >= REPEAT_WORDS:
+                likeness, earlier = max((fuzz.ratio(self.words[at], self.words[one]) / 100, one) for one in context)
+                if likeness >= REPEAT_LIKENESS:
+                    yield self._finding("repeat", at, likeness, earlier)
+
+    def _holder(self, quoted: str, among: Sequence[int]) -> int:
+        """The sentence with the middle of a quotation, since a model may split sentences elsewhere than the reader."""
+        middle = " ".join(self.texts[at] for at in among).rfind(quoted) + len(quoted) // 2
+        return among[int(np.searchsorted(np.cumsum([len(self.texts[at]) + 1 for at in among]), middle, "right"))]
+
+    def _conflict(self, passage: Passage, conflict: Conflict) -> Finding:
+        own, earlier = self._holder(conflict["text"], passage.own), self._holder(conflict["earlier"], passage.context)
+        return self._finding("conflict", own, _in_a_story(conflict["probability"], "conflict"), earlier)
+
+    def _judged(self, passage: Passage, found: Prediction, judge: Judge) -> tuple[float, Finding | None]:
+        """The passage's fit, and what is wrong with it. A scene need not follow on from the last one."""
+        if found.fit is None:
+            raise ModelError("A check needs a model that has a fit, such as builtin:ranker.")
+        (fit,), (conflict,) = found.fit, found.conflicts
+        if self.sentences[passage.own.start].opens_scene:
+            fit = 1 - conflict["probability"] if conflict else 1.0
+        if conflict and (finding := self._conflict(passage, conflict))["probability"] >= 0.5:
+            return fit, finding
+        if (probability := _in_a_story(1 - fit, "misfit")) < 0.5:
+            return fit, None
+        alone = judge(list(map(self._row, self._one_by_one(passage)))) if len(passage.own) > 1 else [found]
+        return fit, self._finding("misfit", passage.own[np.argmin([one.logits[0] for one in alone])], probability)
+
+    def report(self, judge: Judge, progress: bool = False) -> CheckReport:
+        """`judge` is a system's."""
+        fits, cut, findings = [], [], dict[int, Finding]()
+        with tqdm(total=len(self.rows), desc="Checking", unit="passage", delay=3, disable=not progress) as bar:
+            for start in range(0, len(self.rows), ROWS_AT_A_TIME):
+                some = slice(start, start + ROWS_AT_A_TIME)
+                for passage, found in zip(self.passages[some], judge(self.rows[some]), strict=True):
+                    fit, finding = self._judged(passage, found, judge)
+                    repeats = list(self._repeats(passage))
+                    # A sentence has one finding. A repeat is plain to see, so it stands in place of the model's.
+                    findings |= {one["start"]: one for one in filter(None, [finding, *repeats])}
+                    fits.append(fit)
+                    cut += found.cut
+                bar.update(len(self.rows[some]))
+        warn_of_cuts(cut)
+        ordered = sorted(findings.values(), key=lambda finding: -finding["probability"])
+        return CheckReport({"score": float(np.mean(fits)), "findings": ordered}, self.text)
+
+
+def check(text: str, model: Models | None = None, *, progress: bool = True) -> CheckReport:
+    """Find the sentences of a story that contradict an earlier one, repeat one, or don't follow on.
+
+    Args:
+        text: The whole story, as plain text or Markdown, of up to a million characters.
+        model: A loaded model, or anything that `load_model` takes, that has a fit. The default is `builtin:ranker`.
+        progress: Whether a check that takes more than a few seconds shows a bar.
+
+    Returns:
+        A report with a `score` from 0 to 1 and its `findings`, likeliest first. It prints as text, and has `to_dict`
+        and `to_html`.
+
+    Example:
+        >>> report = check("The old bell rang twice across the bay. The old bell rang twice across the bay.")
+        >>> report.findings[0]["kind"], report.findings[0]["earlier"]["start"]
+        ('repeat', 0)
+    """
+    return Checking(text).report(load_model(model).judge, progress)
