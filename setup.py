@@ -53,6 +53,7 @@ setup(
         "nltk>=3.9.1",
         "numpy>=1.26",
         "openpyxl>=3.1",
+        "pandas>=2",
         "peft>=0.22",
         "pyarrow>=15",
         "pydantic>=2.8",

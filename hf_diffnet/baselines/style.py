@@ -53,18 +53,21 @@ def fit_weights(
     The intercept and the dense means add the same amount to each ending, so no ranking or softmax needs them.
     """
     dense = np.empty((len(right), 0)) if dense is None else dense
-    common = np.flatnonzero(np.asarray(counts.sum(axis=0)).ravel() >= MIN_OCCURRENCES)
+    precision = np.result_type(counts.dtype, np.float32)  # an audit's small integers need half the memory traffic
+    counts = sparse.csr_matrix((counts.data.astype(precision), counts.indices, counts.indptr), counts.shape)
+    common = np.flatnonzero(np.ones(len(right), precision) @ counts >= MIN_OCCURRENCES)
     columns = np.concatenate([common, counts.shape[1] + np.arange(dense.shape[1])])
     weights = np.zeros(counts.shape[1] + dense.shape[1])
     if not len(columns):
         return weights
     # Log-probabilities are negative and far from 0, so a maximum is no scale for them.
     spread = np.where(standardise & (np.ptp(dense, axis=0) > 0), dense.std(axis=0), 1.0)
-    values, scale = counts[:, common].astype(float, copy=False), np.concatenate([np.zeros(len(common)), spread])
-    np.maximum.at(scale, values.indices, values.data)
+    values, scale = counts[:, common], np.concatenate([np.ones(len(common)), spread])
+    repeated = np.flatnonzero(values.data > 1)
+    np.maximum.at(scale, values.indices[repeated], values.data[repeated].astype(float))
     if dense.size:
         values = sparse.hstack([values, sparse.csr_matrix(dense - dense.mean(axis=0))], format="csr")
-    values.data *= (1 / scale)[values.indices]
+    values.data *= (1 / scale).astype(precision)[values.indices]
     regression = LogisticRegression(C=c, max_iter=1000).fit(values, right)
     weights[columns] = regression.coef_[0] / scale
     return weights

@@ -109,9 +109,9 @@ def story_groups(rows: Iterable[WithStory]) -> list[int]:
     return [numbers.setdefault(root(index), len(numbers)) for index in range(len(parents))]
 
 
-def _shuffled_groups(rows: Sequence[WithStory], seed: int) -> list[list[int]]:
+def _shuffled_groups(groups: Sequence[int], seed: int) -> list[list[int]]:
     members: dict[int, list[int]] = {}
-    for index, group in enumerate(story_groups(rows)):
+    for index, group in enumerate(groups):
         members.setdefault(group, []).append(index)
     # Sorting by a hash gives one order in every version of Python, which `random.shuffle` doesn't promise.
     return [members[group] for group in sorted(members, key=lambda group: _hash(f"{seed}:{group}"))]
@@ -123,18 +123,16 @@ def hold_out(rows: Sequence[R], fraction: float, seed: int) -> tuple[list[R], li
         raise DataError(f"The fraction of rows to hold out must be at least 0 and below 1, not {fraction}.")
     wanted = max(1, round(fraction * len(rows))) if fraction else 0
     held: set[int] = set()
-    for group in _shuffled_groups(rows, seed)[:-1]:
+    for group in _shuffled_groups(story_groups(rows), seed)[:-1]:
         if len(held) >= wanted:
             break
         held.update(group)
     return [row for index, row in enumerate(rows) if index not in held], [rows[index] for index in sorted(held)]
 
 
-def folds(rows: Sequence[WithStory], k: int, seed: int) -> list[list[int]]:
-    """The row indices of `k` folds, as even as the story groups allow."""
-    if k < 2:
-        raise DataError(f"Cross-validation needs at least 2 folds, not {k}.")
-    groups = _shuffled_groups(rows, seed)
+def folds(stories: Sequence[int], k: int, seed: int) -> list[list[int]]:
+    """The row indices of `k` folds, as even as the rows' `story_groups` allow."""
+    groups = _shuffled_groups(stories, seed)
     if len(groups) < k:
         raise DataError(f"{k} folds need at least {k} distinct stories, and the data has {len(groups)}.")
     parts: list[list[int]] = [[] for _ in range(k)]

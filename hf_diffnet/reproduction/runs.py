@@ -11,7 +11,7 @@ from ..analysis.evaluation import summarise
 from ..analysis.probes import FULL, probe_examples
 from ..data.examples import Example
 from ..data.options import ReadOptions
-from ..data.overlap import count_seen, fingerprint, folds
+from ..data.overlap import count_seen, fingerprint, folds, story_groups
 from ..data.sources import describe_data, load_examples
 from ..data.writing import write_submission
 from ..errors import DataError
@@ -175,7 +175,7 @@ class Runner:
     def _cross_validated(self, run: Run) -> RunRecord:
         rows, started = self._rows("v1.5:val"), time.perf_counter()
         out_of_fold: dict[int, Sequence[float]] = {}
-        for number, fold in enumerate(folds(rows, FOLDS, seed=0)):
+        for number, fold in enumerate(folds(story_groups(rows), FOLDS, seed=0)):
             held = set(fold)
             system, scores = self._train(run, [row for at, row in enumerate(rows) if at not in held], f"fold-{number}")
             out_of_fold |= dict(zip(fold, scores_of(system, [rows[at] for at in fold]), strict=True))

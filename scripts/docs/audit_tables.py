@@ -84,10 +84,11 @@ def near_copies() -> str:
 
 
 def audit_speed() -> str:
-    found = read("audit/speed/current.json")
+    found, earlier = (read(f"audit/speed/{name}.json") for name in ("current", "f20ded3"))
     return (
         f"Auditing {found['settings']['rows']:,} HellaSwag rows with stored predictions takes {found['seconds']:.0f} "
-        f"seconds and {found['peak_memory_gb']:.1f} GB on one core of an {found['hardware']['cpu']}."
+        f"seconds and {found['peak_memory_gb']:.1f} GB on one core of an {found['hardware']['cpu']}. "
+        f"Commit f20ded3 takes {earlier['seconds']:.0f} seconds there."
     )
 
 

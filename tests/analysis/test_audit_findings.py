@@ -1,5 +1,6 @@
 import json
 import math
+from collections import Counter
 
 import pytest
 from audit_fakes import LastSentence, clue_rows, kinds, plant, random_rows, row, use_fake_tagger
@@ -9,7 +10,9 @@ from scipy.stats import binomtest
 from hf_diffnet.analysis.audit import audit
 from hf_diffnet.analysis.audit.endings import Endings
 from hf_diffnet.analysis.audit.significance import maximum_test
+from hf_diffnet.baselines.style_features import style_features
 from hf_diffnet.data.overlap import all_keys, count_seen, row_keys
+from hf_diffnet.data.text import words
 from hf_diffnet.errors import DataError
 
 
@@ -34,6 +37,21 @@ def test_the_p_value_of_a_lone_property_is_the_sign_tests_doubled():
     table = Endings.of([row([f"story {at}"], label=int(at >= 24)) for at in range(40)])
     tested = maximum_test(table, sparse.csr_matrix([[1.0], [0.0]] * 40), seed=0)
     assert tested.p_values[0] == pytest.approx(2 * binomtest(24, 40).pvalue, abs=0.06)
+
+
+@pytest.mark.parametrize("firsts", range(20, 32))
+def test_stopping_early_changes_no_verdict(firsts):
+    table = Endings.of([row([f"story {at}"], label=int(at >= firsts)) for at in range(40)])
+    values = sparse.csr_matrix([[1.0], [0.0]] * 40)
+    assert maximum_test(table, values, 0, stop_early=True).found == maximum_test(table, values, 0).found
+
+
+def test_the_table_counts_what_the_style_classifier_does():
+    rows = random_rows(40) + [row(["Odd."], ["...", "START START 猫猫猫猫猫猫 a"])] * 5
+    texts, table = [text for one in rows for text in one["endings"]], Endings.of(rows)
+    expected = [style_features(text) + Counter(f"word:{word}" for word in set(words(text))) for text in texts]
+    assert table.names == sorted(name for name, count in sum(expected, Counter()).items() if count >= 5)
+    assert table.counts.toarray().tolist() == [[own[name] for name in table.names] for own in expected]
 
 
 def test_rows_without_a_cue_seldom_raise_an_alarm():

@@ -1,6 +1,9 @@
+import random
+
 import pytest
 from audit_fakes import needs_tagger
 from nltk.tag import PerceptronTagger
+from nltk.tokenize import NLTKWordTokenizer
 
 from hf_diffnet.analysis.audit import audit
 from hf_diffnet.analysis.audit.repeats import Repeats
@@ -41,3 +44,10 @@ def test_the_tags_are_those_of_nltks_own_tagger():
     for row in load_examples("sample:test"):
         tokens = tokenize(" ".join([*row["story"], *row["endings"], "1999 blue-green qzx 7th"]))
         assert tag(tokens) == [penn_tag for _, penn_tag in stock.tag(tokens)]
+
+
+def test_the_tokens_are_those_of_nltks_own_tokenizer():
+    rng, stock = random.Random(0), NLTKWordTokenizer()
+    pieces = [*" .,()[]?!;/-':", " ", ". ", ", ", ") ", "] ", "a", "Bo", "7", "CanNot", "wanna", "n't"]
+    for text in ("".join(rng.choices(pieces, k=rng.randrange(7))) for _ in range(5000)):
+        assert tokenize(text) == stock.tokenize(text), text

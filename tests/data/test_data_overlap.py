@@ -50,11 +50,11 @@ def test_holding_out_leaves_something_to_train_on(count, fraction, held):
 
 
 def test_folds_cover_each_row_once_and_split_no_story():
-    parts = folds(ROWS, 5, seed=0)
+    parts = folds(story_groups(ROWS), 5, seed=0)
     assert sorted(sum(parts, [])) == list(range(40))
     assert [(len(part), len({index % 20 for index in part})) for part in parts] == [(8, 4)] * 5
     with pytest.raises(DataError, match="21 distinct stories"):
-        folds(ROWS, 21, seed=0)
+        folds(story_groups(ROWS), 21, seed=0)
 
 
 def test_a_fingerprint_changes_with_any_content():

@@ -13,7 +13,7 @@ from ...baselines.style_features import CHARACTERS, PATTERN
 from ...data.examples import Example
 from ...data.text import words
 from ...statistics import ALPHA
-from .endings import WORD, Endings, numbered
+from .endings import WORD, Endings
 from .significance import Significance, maximum_test
 
 ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
@@ -72,7 +72,7 @@ def rule_scores(table: Endings, positions: bool) -> dict[str, np.ndarray]:
 
 def _record_scores(table: Endings) -> np.ndarray:
     """How much more often than by chance each ending is right in the rows of other stories."""
-    in_story = numbered(zip(table.links.tolist(), table.stories[table.owners].tolist(), strict=True))
+    in_story = np.unique(table.links * (table.stories.max() + 1) + table.stories[table.owners], return_inverse=True)[1]
     everywhere, here = (np.bincount(keys, table.surprise)[keys] for keys in (table.links, in_story))
     return (everywhere - here).round(9)
 
@@ -174,14 +174,14 @@ class Cues:
     @cached_property
     def features(self) -> Significance:
         """How each of the table's `tested_columns` leans."""
-        return maximum_test(self.table, self.table.present(self.table.tested_columns), self.seed)
+        return maximum_test(self.table, self.table.present(self.table.tested_columns), self.seed, stop_early=True)
 
     @property
     def classifier(self) -> np.ndarray:
         trained = self.fixed.get(TRAINED)
         return self.cross_validated if trained is None else trained
 
-    def _test(self, scores: Scores, learnt: Sequence[str] = ()) -> Significance:
+    def _test(self, scores: Scores, learnt: Sequence[str] = (), stop_early: bool = False) -> Significance:
         """How far each shortcut is from chance. A fixed one that is reliably wrong gives the answer away as well."""
         tie = 1 / self.table.sizes[self.table.owners]
         # A row in which all the endings tie is no evidence, and leaving it out keeps the matrix sparse.
@@ -192,6 +192,7 @@ class Cues:
             self.seed,
             of_text=np.array([not is_position(name) and name != RECURRING for name in scores]),
             learnt=np.array([name in (CROSS_VALIDATED, RECURRING, *learnt) for name in scores]),
+            stop_early=stop_early,
         )
 
     def shortcuts(self, overlaps: bool) -> dict[str, dict[str, Any]]:
@@ -235,7 +236,8 @@ class Cues:
         while (table := rest.table).story_count >= MIN_STORIES:
             n = len(positions)
             scores = {**rest.fixed, RECURRING: _record_scores(table), CROSS_VALIDATED: rest.cross_validated}
-            shortcuts, settled = rest._test(scores), np.interp(n, list(SETTLED), list(SETTLED.values()))
+            shortcuts = rest._test(scores, stop_early=True)
+            settled = np.interp(n, list(SETTLED), list(SETTLED.values()))
             watched.update(name for name, found in zip(scores, shortcuts.found, strict=True) if found)
             if watched.intersection(CLASSIFIERS):
                 watched.update(CLASSIFIERS)

@@ -1,21 +1,28 @@
 """A data set as one table with a line for each ending, so that an audit can refit and reshuffle it cheaply."""
 
-from array import array
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, compress, count
+from itertools import chain
 from typing import Self
 
 import numpy as np
+from pandas import factorize
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.stats import binom
 
 from ...baselines.style import MIN_OCCURRENCES, right_endings
-from ...baselines.style_features import LENGTH, style_grams
+from ...baselines.style_features import (
+    BARE_START,
+    CHARACTER_GRAM,
+    CHARACTERS,
+    LENGTH,
+    LONGEST_PATTERN,
+    PATTERN,
+    style_view,
+)
 from ...data.examples import Example
 from ...data.overlap import folds, is_generic, story_groups
 from ...data.text import wording, words
@@ -26,6 +33,9 @@ WORD = "word"
 SAMPLE_CHARACTERS = 6_000_000
 # More rows than this with the same endings or question merely share a form, as rows of yes and no do.
 MOST_RELATED = 10
+
+#: Some features' names, and for each time that one occurs, its position among them and its ending's line.
+Occurrences = tuple[list[str], np.ndarray, np.ndarray]
 
 
 def numbered(keys: Iterable[Hashable]) -> np.ndarray:
@@ -61,30 +71,51 @@ def _links(rows: Sequence[Example], stories: np.ndarray, texts: np.ndarray) -> n
     return np.where(stock[texts], len(seen) + np.arange(len(texts)), texts)
 
 
-def _count(endings: Sequence[str], columns: defaultdict[str, int]) -> sparse.csr_matrix:
-    """(endings, columns): the count of each style feature, and 1 for each word."""
-    found, ends = array("i"), [0]
-    for ending in endings:
-        grams, length = style_grams(ending)
-        found.extend(map(columns.__getitem__, grams + [LENGTH] * length + [f"{WORD}:{w}" for w in set(words(ending))]))
-        ends.append(len(found))
-    counts = sparse.csr_matrix((np.ones(len(found), np.int32), found, ends), shape=(len(endings), len(columns)))
-    counts.sum_duplicates()
-    return counts.minimum(np.iinfo(np.uint16).max).astype(np.uint16)
+def _runs(kind: str, texts: Sequence[Sequence[str]], sizes: range, least: int) -> Iterator[Occurrences]:
+    """For each size, the runs of that many items that occur at least `least` times in the texts."""
+    items, lengths = list(chain.from_iterable(texts)), list(map(len, texts))
+    numbers: dict[str, int] = {item: at for at, item in enumerate(set(items))}
+    ids = np.fromiter(map(numbers.__getitem__, items), np.int32)
+    owners, joint = np.arange(len(texts), dtype=np.int32).repeat(lengths), "" if kind == CHARACTERS else " "
+    starts, codes, ends = np.arange(len(items)), np.zeros(len(items), int), np.cumsum(lengths)[owners]
+    for size in range(1, sizes.stop):  # a run's code comes from that of the run without its last item
+        fits = starts + size <= ends[starts]
+        starts = starts[fits]
+        codes = factorize(codes[fits] * len(numbers) + ids[starts + size - 1])[0]
+        if size in sizes:
+            common = np.bincount(codes) >= least
+            starts, codes = starts[common[codes]], (common.cumsum() - 1)[codes[common[codes]]]
+            examples = np.zeros(common.sum(), int)
+            examples[codes] = starts
+            yield [f"{kind}:{joint.join(items[at : at + size])}" for at in examples.tolist()], codes, owners[starts]
+
+
+def _count(endings: Sequence[str], names: list[str] | None) -> tuple[sparse.csr_matrix, list[str]]:
+    """(endings, names): what `style_features` counts, and 1 for each word. The default names are the common ones."""
+    (texts, marks), least = zip(*map(style_view, endings), strict=True), 1 if names else MIN_OCCURRENCES
+    tokens = np.arange(len(endings)).repeat([len(own) - 1 for own in marks])
+    found = [
+        ([LENGTH], np.zeros_like(tokens), tokens),
+        *_runs(CHARACTERS, texts, range(CHARACTER_GRAM, CHARACTER_GRAM + 1), least),
+        *_runs(PATTERN, marks, range(1, LONGEST_PATTERN + 1), least),
+        *_runs(WORD, [list(set(words(ending))) for ending in endings], range(1, 2), least),
+    ]
+    names = names or sorted({name for own, _, _ in found for name in own} - {BARE_START})
+    column_of = {name: at for at, name in enumerate(names)}
+    columns = np.concatenate([np.array([column_of.get(n, -1) for n in own], np.int32)[at] for own, at, _ in found])
+    places = np.concatenate([owners for _, _, owners in found])[columns >= 0], columns[columns >= 0]
+    # By column, each one's lines come in order, so nothing needs sorting.
+    counts = sparse.csc_matrix((np.ones(len(places[0]), np.int32), places), (len(endings), len(names)))
+    return counts.minimum(np.iinfo(np.uint16).max).astype(np.uint16).tocsr(), names
 
 
 def _count_features(endings: Sequence[str]) -> tuple[sparse.csr_matrix, list[str]]:
     """The counts of the features that are common enough to learn from or to test, and their names."""
     order = np.random.default_rng(0).permutation(len(endings))
     first, *rest = np.array_split(order, -(-sum(map(len, endings)) // SAMPLE_CHARACTERS))
-    columns: defaultdict[str, int] = defaultdict(count().__next__)
-    counts = _count([endings[at] for at in first], columns)
-    names = sorted({LENGTH, *compress(columns, np.bincount(counts.indices, counts.data) >= MIN_OCCURRENCES)})
-    parts = [counts[:, [columns[name] for name in names]]]
-    for part in rest:
-        columns = defaultdict(count(len(names)).__next__, zip(names, count()))
-        parts.append(_count([endings[at] for at in part], columns)[:, : len(names)])
-    return sparse.vstack(parts, format="csr")[np.argsort(order)].sorted_indices(), names
+    counts, names = _count([endings[at] for at in first], None)
+    parts = [counts, *(_count([endings[at] for at in part], names)[0] for part in rest)]
+    return sparse.vstack(parts, format="csr")[np.argsort(order)], names
 
 
 @dataclass(frozen=True)
@@ -193,7 +224,7 @@ class Endings:
         groups = connected_components(sparse.bmat([[None, self.shared.T], [self.shared, None]]))[1][:n]
         groups = np.where(np.bincount(groups)[groups] > n / k, -1 - self.stories, groups)
         groups = groups if len(np.unique(groups)) >= k else self.stories
-        return folds([{"story": str(group)} for group in groups - groups.min()], k, seed)
+        return folds(numbered(groups.tolist()).tolist(), k, seed)
 
     def picks(self, scores: np.ndarray) -> np.ndarray:
         """(endings,): the credit that its row would earn from these scores if it were the answer."""
