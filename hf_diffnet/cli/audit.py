@@ -59,7 +59,7 @@ def _failing_kinds(arguments: argparse.Namespace) -> set[str]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..data.writing import check_output_format, write_as_given
+    from ..data.writing import check_output_format, write_rows
 
     dropped = arguments.clean and _beside(arguments.clean)
     files = [arguments.hard_rows, arguments.shuffle, arguments.clean, dropped]
@@ -86,7 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
     written = (report.hard_rows, report.shuffled_rows, report.clean_rows, report.dropped_rows)
     for path, rows in zip(files, written, strict=True):
         if path and (rows or path == dropped):
-            write_as_given(path, rows or [])
+            write_rows(path, rows or [], as_given=True)
     show_report(report, arguments)
     if arguments.hard_rows and not report.hard_rows:
         raise DataError(f"{arguments.hard_rows} was not written, because the audit found no hard rows.")

@@ -4,7 +4,9 @@ import ast
 import json
 import re
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..errors import DataError
@@ -27,6 +29,16 @@ _NAMED_LETTER = re.compile(rf"(?:option|choice|answer|ending)[\s_:]*{_LETTER.pat
 _GAPS = ("NA", "N/A", "n/a", "NaN", "nan")  # as R, people and NumPy write a missing value
 # How unlikely it must be that answers which count from 0 have no 0 among them, for the reader to ask.
 _SUSPECT = 0.001
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    values = dict(pairs)
+    if len(values) < len(pairs):
+        raise RowError("the key occurs twice in one object.", Counter(key for key, _ in pairs).most_common(1)[0][0])
+    return values
+
+
+JSON = json.JSONDecoder(object_pairs_hook=_object, strict=False)
 
 
 class Formatted(float):
@@ -98,6 +110,9 @@ class Endings(NamedTuple):
 
 def mapped_endings(value: Any, column: str) -> Endings | None:
     """The endings of a cell that gives each a key or a mark, as `{"A": "Yes."}` and `{"Yes.": 1}` do. Else None."""
+    if isinstance(value, str) and value.startswith(('{"', '[{"')):  # as CSV holds it
+        with suppress(ValueError, RecursionError):
+            value = JSON.decode(value)
     if isinstance(value, list) and value and all(isinstance(v, Mapping) and "text" in v for v in value):
         return _keyed([item["text"] for item in value], [item.get("label") for item in value], column)
     if not isinstance(value, Mapping) or not value:

@@ -3,7 +3,6 @@
 import io
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count
 from pathlib import Path
@@ -12,11 +11,12 @@ from uuid import UUID
 
 from ..errors import DataError
 from . import limits
+from .cells import JSON
 from .decoding import CHUNK, head, lines, open_raw, open_text, too_long, unpacked, unpacked_name, within_limits
 from .options import ReadOptions
 from .problems import CONVERT, Record, RowError, one_line, quote
 from .schemas import header_score
-from .tables import delimited_records, workbook_records
+from .tables import delimited_records, table_records, workbook_rows
 
 OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook. Save it as .xlsx or CSV",
@@ -48,7 +48,7 @@ def opened_records(raw: IO[bytes], path: Path, options: ReadOptions, taken: byte
         if start.startswith(b"PAR1"):
             yield from _parquet_records(file, source)
         elif start.startswith(b"PK\x03\x04"):
-            yield from workbook_records(file, source, options)
+            yield from table_records(workbook_rows(file, source, options), source, options, pad=True)
         else:
             with open_text(file, source) as text:
                 yield from _text_records(text, source, options)
@@ -99,16 +99,6 @@ def memory_records(rows: Iterable[Any]) -> Iterator[Record]:
 # JSON
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    values = dict(pairs)
-    if len(values) < len(pairs):
-        raise RowError("the key occurs twice in one object.", Counter(key for key, _ in pairs).most_common(1)[0][0])
-    return values
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
-
-
 def _too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(limits.NESTING):
@@ -143,7 +133,7 @@ def _line_records(all_lines: Iterable[str]) -> Iterator[Record]:
     for number, line in enumerate(all_lines, 1):
         if line.strip():
             try:
-                yield _record(f"line {number}", _DECODER.decode(line.rstrip()))
+                yield _record(f"line {number}", JSON.decode(line.rstrip()))
             except (ValueError, RecursionError, RowError) as error:
                 yield Record(f"line {number}", _explain(error))
 
@@ -159,7 +149,7 @@ def _document_records(text: str, source: str) -> Iterator[Record]:
         line, counted = line + text.count("\n", counted, at), at
         place = f"row {next(numbers)} (line {line})"
         try:
-            value, end = _DECODER.raw_decode(text, at)
+            value, end = JSON.raw_decode(text, at)
             at = _after_space(text, end)
             if in_list and not text.startswith((",", "]"), at):
                 raise json.JSONDecodeError("Expected ',' or ']' after a row", text, at)

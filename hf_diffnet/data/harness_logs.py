@@ -17,10 +17,10 @@ from typing import Any
 from ..errors import DataError
 from .examples import LETTERS, Prompt
 from .problems import Problems, Record, RowError, quote, quote_all
+from .schemas import ID_NAMES
 
 #: The harness's name for the accuracy under each `--scoring`.
 METRICS = {"sum": "acc", "per-char": "acc_norm", "pmi": "acc_mutual_info"}
-ID_FIELDS = ("id", "inputstoryid", "storyid", "idx", "ind")
 EMPTY_CHOICE = "(empty)"
 _NO_CHOICES = "this line of a harness log scores no choices. Only a task of the type multiple_choice can be read."
 _SEVERAL = "the row has several right answers, as in TruthfulQA's mc2, and only rows with one can be scored."
@@ -87,7 +87,7 @@ class Line:
         if lettered and isinstance(listed, list) and len(listed) == len(endings):
             endings = [str(text).strip() for text in listed]
         return LoggedRow(
-            id=next((self.doc[name] for name in ID_FIELDS if name in self.doc), self.values["doc_id"]),
+            id=next((self.doc[name] for name in ID_NAMES if name in self.doc), self.values["doc_id"]),
             story=[story] if story else [],
             endings=[ending or EMPTY_CHOICE for ending in endings],
         )

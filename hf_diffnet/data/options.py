@@ -39,9 +39,5 @@ class ReadOptions:
             raise DataError(f"--label-base is 0 or 1, not {self.label_base!r}.")
 
 
-class AnyTable(ReadOptions):
-    """For a file that needn't hold stories. Its header, if it has one, is its first row."""
-
-
 class NoAnswers(ReadOptions):
     """For a caller that needs no answers, as in `NoAnswers(**vars(options))`. None is read, so none can be at fault."""

@@ -117,8 +117,9 @@ def _endings(values: Mapping[str, Any], schema: Schema, lone_endings: bool) -> E
     if len(columns) != 1:
         return Endings(to_texts(values, columns, "ending", 2, limits.ENDINGS) if columns else [], schema.keys)
     column, cell = columns[0], values[columns[0]]
-    _refuse_joined(cell, column)
-    items, keys, marks = mapped_endings(cell, column) or (listed(cell, column), schema.keys, ())
+    if not (mapped := mapped_endings(cell, column)):
+        _refuse_joined(cell, column)
+    items, keys, marks = mapped or (listed(cell, column), schema.keys, ())
     # Only a list says that one ending is meant. A bare text, or an empty column, is more likely a mistake.
     fewest = 1 if lone_endings and items is not None else 2
     texts = to_texts({column: cell if items is None else items}, columns, "ending", fewest, limits.ENDINGS)

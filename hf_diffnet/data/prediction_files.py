@@ -6,17 +6,19 @@ import json
 import math
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 from ..errors import DataError
 from . import limits
+from .cells import is_blank
 from .decoding import head, open_raw, open_text, unpacked
 from .formats import opened_records, whole_text
-from .options import AnyTable
-from .problems import Record, RowError, one_line
+from .options import ReadOptions
+from .problems import Record, RowError, one_line, quote
+from .tables import Line, workbook_rows
 
 SUBMISSION = "answer.txt"
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)", re.IGNORECASE)
@@ -42,27 +44,28 @@ def as_numbers(cell: Any) -> Sequence[Any]:
     return cell if isinstance(cell, list) and any(as_number(item) is not None for item in cell) else ()
 
 
-def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
+def _split(text: str, separator: str) -> list[tuple[str, list[str]]]:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARACTERS))
     rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    stripped = ([cell.strip() for cell in row] for row in rows)
-    return [(number, cells) for number, cells in enumerate(stripped, 1) if any(cells)]
+    return [(f"row {number}", cells) for number, cells in enumerate(rows, 1) if not all(map(is_blank, cells))]
 
 
-def _cells(text: str) -> list[tuple[int, list[Any]]]:
-    """Each row's number and cells, from a JSON list or from text with any usual separator."""
+def _text_rows(text: str, path: Path) -> Sequence[Line]:
+    """The rows of a JSON list, or of text with any usual separator."""
     with suppress(ValueError, RecursionError):
         if isinstance(items := json.loads(text), list):
-            return [(number, item if isinstance(item, list) else [item]) for number, item in enumerate(items, 1)]
+            return [(f"row {at}", item if isinstance(item, list) else [item]) for at, item in enumerate(items, 1)]
     if named := re.match(r'"?sep=([^"\r\n])"?(?=[\r\n])', text):  # Excel's
         return _split(text[named.end() :], named[1])
     text = text.removeprefix("# ")  # NumPy's mark of a header
     for separator in "" if text.lstrip().startswith("[") else "\t;,| ":
         rows = _split(re.sub(r"(?m) +(?=\r?$)", "", text) if separator == " " else text, separator)
-        are_words = separator == " " and any(
-            as_number(cells[-1]) is None and len(cells[-1]) > 1 for _, cells in rows[1:]
-        )
-        if all(len(cells) > 1 for _, cells in rows) and not are_words:
+        lone = [(place, cells[0]) for place, cells in rows if len(cells) < 2]
+        are_words = separator == " " and any(as_number(own[-1]) is None and len(own[-1]) > 1 for _, own in rows[1:])
+        if not lone and not are_words:
             return rows
+        if separator != " " and any(own[1:] and any(map(_NAMES.fullmatch, own)) for _, own in rows):
+            raise DataError(f"{path}, {lone[0][0]}: {quote(lone[0][1])} is no row of the table. Remove or complete it.")
     return _split(text, "\t")
 
 
@@ -86,12 +89,8 @@ def _has_header(rows: Sequence[Sequence[Any]]) -> bool:
     )
 
 
-def _text_records(text: str, path: Path) -> list[Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARACTERS))
-    try:
-        rows = _cells(text)
-    except csv.Error as error:
-        raise DataError(f"{path} can't be read: {one_line(error)}") from error
+def _table_records(lines: Iterable[Any], path: Path) -> list[Record]:
+    rows = [(place, [cell.strip() if isinstance(cell, str) else cell for cell in cells]) for place, cells in lines]
     if rows and _has_header([cells for _, cells in rows]):
         names = [str(name) or f"Unnamed: {at}" for at, name in enumerate(rows.pop(0)[1])]  # as pandas calls them
     else:
@@ -100,8 +99,8 @@ def _text_records(text: str, path: Path) -> list[Record]:
         raise DataError(f"{path}: two columns have one name. Rename or remove one.")
     wide = RowError("the row has more cells than the header. Text that holds the separator needs quotes.")
     return [
-        Record(f"row {number}", wide if any(cells[len(names) :]) else dict(zip(names, cells, strict=False)))
-        for number, cells in rows
+        Record(place, dict(zip(names, cells, strict=False)) if all(map(is_blank, cells[len(names) :])) else wide)
+        for place, cells in rows
     ]
 
 
@@ -110,13 +109,23 @@ def _records(file: IO[bytes], path: Path) -> list[Record]:
         if archive.getinfo(SUBMISSION).file_size > limits.SMALL_BYTES:
             raise DataError(f"{path} is past the limit of {limits.SMALL_BYTES:,} bytes for a submission.")
         file = archive.open(SUBMISSION)
-    if not head(file).startswith((b"PAR1", b"PK\x03\x04")):
+    elif head(file).startswith(b"PK\x03\x04"):
+        rows: list[Any] = [
+            row for row in workbook_rows(file, str(path), ReadOptions()) if not all(map(is_blank, row[1]))
+        ]
+        return _table_records(((place, ["" if c is None else c for c in cells]) for place, cells in rows), path)
+    if not head(file).startswith(b"PAR1"):
         text = open_text(file, str(path))
-        if not re.match(r"\s*(\[\s*)?\{", text.read(4096)):
-            return _text_records(whole_text(text, str(path), limits.LOADED_BYTES, "predictions."), path)
+        if not re.search(r'\A\s*(\[\s*)?\{|\n\{"', text.read(4096)):
+            try:
+                return _table_records(
+                    _text_rows(whole_text(text, str(path), limits.LOADED_BYTES, "predictions."), path), path
+                )
+            except csv.Error as error:
+                raise DataError(f"{path} can't be read: {one_line(error)}") from error
         text.detach()  # type: ignore[attr-defined]
     file.seek(0)
-    return list(opened_records(file, path, AnyTable()))
+    return list(opened_records(file, path, ReadOptions()))
 
 
 def read_table(path: Path) -> list[Record]:

@@ -17,22 +17,22 @@ from typing import Any
 
 from ..errors import DataError
 from .examples import LETTERS, Example
-from .harness_logs import ID_FIELDS, is_log, read_log, texts_in
+from .harness_logs import is_log, read_log, texts_in
 from .prediction_files import as_number, as_numbers, is_fraction, read_table
 from .problems import Problems, Record, RowError, quote, quote_all
+from .schemas import ID_NAMES, INDEX_NAMES, plain
 from .sources import load_examples
 from .text import wording, words
 
-# Columns' names are compared in the form that `_plain` gives.
+# Columns' names are compared in the form that `plain` gives.
 _PICKS = re.compile(r"(y|model)?(preds?|predictions?|predicted|pick)(labels?|answer|choice|class|index|idx)?")
 _SCORES = re.compile(r"(y|pred|predicted)?(score|logit|n?ll|(log)?(p|proba?|probabilit(y|ie)|likelihood))s?")
 _LOWER_IS_BETTER = re.compile("nll|loss|perplexity|ppl|rank")
 # These hold the right answer as often as a prediction. The first two say where they count from.
 _BASES = {"label": 0, "answerrightending": 1}
 _ANSWERS = (*_BASES, "answer")
-_IDS = (*ID_FIELDS, "docid")
+_IDS = (*ID_NAMES, "docid")
 _MAYBE_IDS = re.compile(r".*(id|idx|key)|1")
-_ROW_NUMBERS = ("", "unnamed0", "index")  # pandas writes its index under these
 _LETTER = re.compile(r"(?:(?:option|choice|answer|ending)[\s_:]*)?\(?([a-z])[.)]?", re.IGNORECASE)
 BY_ORDER = "none"
 # A harness's prompt rewords a little, and adds much.
@@ -51,10 +51,6 @@ class Texts:
     picked: str | None = None
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
-
-
 def _text(cell: Any) -> str:
     whole = isinstance(cell, float) and cell.is_integer()
     return "" if cell is None else str(int(cell) if whole else cell).strip()
@@ -64,8 +60,9 @@ def _series(columns: Columns) -> dict[str, Group]:
     """The runs of columns of numbers such as score_0, score_1 or A, B, each under what its names share."""
     runs: dict[str, dict[int, str]] = {}
     for name, cells in columns.items():
-        found = re.fullmatch(r"(.*?)(?:(\d{1,4})|([a-r]))", _plain(name))
-        if found and any(as_number(cell) is not None for cell in cells):
+        found = re.fullmatch(r"(.*?)(?:(\d{1,4})|([a-r]))", plain(name))
+        is_score = found and found[2] and found[1] != "p" and _SCORES.fullmatch(found[1])  # even if its cells are bad
+        if found and any(_text(cell) if is_score else as_number(cell) is not None for cell in cells):
             runs.setdefault(found[1], {})[int(found[2] or LETTERS.index(found[3].upper()))] = name
     return {
         stem: tuple(run[number] for number in sorted(run))
@@ -103,20 +100,20 @@ def _unnamed(columns: Columns) -> Group:
 def _groups(columns: Columns, id_column: str | None) -> list[Group]:
     """The columns that plainly hold predictions, with scores before answers."""
     series = _series(columns)
-    lists = [name for name in columns if _SCORES.fullmatch(_plain(name)) and as_numbers(columns[name][0])]
+    lists = [name for name in columns if _SCORES.fullmatch(plain(name)) and as_numbers(columns[name][0])]
     if sure := [
         *((name,) for name in lists),
         *(group for stem, group in series.items() if _SCORES.fullmatch(stem)),
-        *((name,) for name in columns if _PICKS.fullmatch(_plain(name))),
+        *((name,) for name in columns if _PICKS.fullmatch(plain(name))),
     ]:
         return sure
     rest = [
         name
         for name, cells in columns.items()
-        if _plain(name) not in (*_IDS, *_ROW_NUMBERS, "ending") and name != id_column and any(map(_text, cells))
-        if not (_plain(name) != "1" and _MAYBE_IDS.fullmatch(_plain(name)) and _could_be_ids(cells))
+        if plain(name) not in (*_IDS, *INDEX_NAMES, "ending") and name != id_column and any(map(_text, cells))
+        if not (plain(name) != "1" and _MAYBE_IDS.fullmatch(plain(name)) and _could_be_ids(cells))
     ]
-    if len(rest) == 1 and (_plain(rest[0]) in _ANSWERS or rest == ["0"]):  # pandas names a lone column 0
+    if len(rest) == 1 and (plain(rest[0]) in _ANSWERS or rest == ["0"]):  # pandas names a lone column 0
         return [(rest[0],)]
     alone = [group for group in series.values() if set(group) == set(rest)]
     if alone and any(is_fraction(cell) for name in rest for cell in columns[name]):
@@ -138,7 +135,7 @@ def _score_list(cells: Sequence[Any], group: Group) -> list[float]:
     for cell, column in given:
         if (score := as_number(cell)) is None or not score < math.inf:
             raise RowError(f"expected a score, and found {quote(cell)}.", column)
-        if score > 0 and _LOWER_IS_BETTER.search(_plain(column)):
+        if score > 0 and _LOWER_IS_BETTER.search(plain(column)):
             raise RowError("the highest score wins, and here the lowest seems meant. Negate the numbers.", column)
         scores.append(score)
     return scores
@@ -269,7 +266,7 @@ class PredictionsFile:
         self.columns = {name: cells for name, cells in columns.items() if not any(name in group for group in groups)}
         self.texts = [Texts(picked=_text(line["ending"]) if "ending" in line else None) for line in lines]
         with suppress(DataError), warnings.catch_warnings(action="ignore"):  # most such files hold no rows
-            kept = [name for name in self.columns if _plain(name) not in (*_ANSWERS, "ending")]
+            kept = [name for name in self.columns if plain(name) not in (*_ANSWERS, "ending")]
             rows = load_examples([{name: line.get(name) for name in kept} for line in lines])
             if len(rows) == len(lines) and not any(map(is_fraction, rows[0]["endings"])):
                 self.texts = [
@@ -296,7 +293,7 @@ class PredictionsFile:
         """For each of the data's ids, the index of its line."""
         in_order, columns = list(range(len(self.places))), {} if self.id_column == BY_ORDER else self.columns
         named = [name for name in columns if name == self.id_column]
-        named = named or [name for key in _IDS for name in columns if _plain(name) == key]
+        named = named or [name for key in _IDS for name in columns if plain(name) == key]
         if named and (found := self._by_id(named[0], ours)):
             return found
         # Where the data's ids are only numbers of rows, a column of anything else might match them by chance.
@@ -329,10 +326,10 @@ class PredictionsFile:
         """Before lines are matched by their order, make sure that no column may be ids that say otherwise."""
         numbered = {name for stem, group in _series(columns).items() if stem for name in group}
         for name in (name for name in columns if name not in numbered and _could_be_ids(columns[name])):
-            theirs, key = self._ids(name, ours), _plain(name)
+            theirs, key = self._ids(name, ours), plain(name)
             numbers = list(map(as_number, theirs))
             rises = all(a is not None and b is not None and a < b for a, b in pairwise(numbers))
-            if key in _ROW_NUMBERS:
+            if key in INDEX_NAMES:
                 differs = not rises
             elif set(theirs) == set(ours):
                 differs = theirs != ours
@@ -347,8 +344,8 @@ class PredictionsFile:
     def _picks(self, column: str, cells: Sequence[Any], order: list[int], rows: Sequence[Example]) -> list[list[float]]:
         meanings = [_meanings(cells[at], row["endings"]) for at, row in zip(order, rows, strict=True)]
         ways = {way: [found[way] for found in meanings] for way in meanings[0]}
-        if _plain(column) in _BASES and all(as_number(cells[at]) is not None for at in order):
-            ways = {(way := f"count from {_BASES[_plain(column)]}"): ways[way]}
+        if plain(column) in _BASES and all(as_number(cells[at]) is not None for at in order):
+            ways = {(way := f"count from {_BASES[plain(column)]}"): ways[way]}
         nearest = max(ways, key=lambda way: sum(map(bool, ways[way])))
         problems = Problems(self.source)
         for at, row, found in zip(order, rows, ways[nearest], strict=True):

@@ -82,7 +82,7 @@ FORMS = {
 }
 # With no other story, a question is one. Any column but these might be its passage, so leaving it out gets a warning.
 QUESTION_NAMES = ("question", "questionstem")
-INDEX_NAMES = ("", "unnamed0", "index")
+INDEX_NAMES = ("", "unnamed0", "index")  # pandas writes its index under these
 QUESTION_EXTRAS = (*INDEX_NAMES, "subject", "questionconcept", "fact1", "humanscore", "clarity", "turkidanonymized")
 
 

@@ -226,11 +226,6 @@ def _within_memory(rows: Iterable[Example], data: Data) -> Iterator[Example]:
         raise DataError(f"{_source_name(data)}: memory reached its limit after {count:,} rows. {advice}") from None
 
 
-def iter_examples(data: Data, options: ReadOptions | None = None) -> Iterator[Example]:
-    """The examples one at a time, in flat memory. Bad rows raise at the end, so make one pass before acting on any."""
-    return stream_rows(data, options, "endings")
-
-
 def load_examples(
     data: Data, options: ReadOptions | None = None, *, answers: Literal["required", "optional"] = "optional"
 ) -> list[Example]:
@@ -268,8 +263,9 @@ class GivenRow(NamedTuple):
     values: dict[str, Any]
     id_column: str | None
     ending_columns: tuple[str, ...]
-    #: None if the answer is whatever a column of right endings holds.
     label_column: str | None
+    #: The column that always holds the right ending, if there is one.
+    right_column: str | None
 
 
 def load_as_given(data: Data, options: ReadOptions | None) -> list[GivenRow]:
@@ -292,7 +288,7 @@ def load_as_given(data: Data, options: ReadOptions | None) -> list[GivenRow]:
         if label in (GIVEN_LABELS, LABELS_BESIDE):
             answer = values[label]
             own["label"], label = int(answer) if answer.isdecimal() else answer, "label"
-        given.append(GivenRow(row, own, schema.id, schema.endings, label))
+        given.append(GivenRow(row, own, schema.id, schema.endings, label, schema.right))
     return given
 
 

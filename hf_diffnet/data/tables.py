@@ -15,7 +15,7 @@ from ..errors import DataError
 from . import limits
 from .cells import Formatted, is_blank
 from .decoding import CHUNK, lines, too_long
-from .options import AnyTable, ReadOptions
+from .options import ReadOptions
 from .problems import Record, RowError, one_line, quote_all
 from .schemas import column_numbers, find_schema, header_score
 
@@ -77,8 +77,6 @@ def _rate_header(rows: Sequence[Line], options: ReadOptions) -> tuple[int, int, 
         return 0, 0, 0
     if _has_no_header(rows, options):
         return 0, min((width for _, width in rated if width), default=0), 0
-    if isinstance(options, AnyTable) and rated[0][1] > 1:
-        return rated[0][0], limits.COLUMNS + rated[0][1], 0  # outdoes a separator that splits only later rows
     index = max(range(len(rated)), key=lambda index: (rated[index][0], min(rated[index][1], 2)))
     return *rated[index], index
 
@@ -89,15 +87,7 @@ def _is_bare_corpus(rows: Sequence[Line]) -> bool:
     return len(first) == 5 and sum(" " in cell and cell[-1] in ".!?\"'" for cell in first) >= 3
 
 
-def _opens_with_names(rows: Sequence[Line]) -> bool:
-    """For a table of answers or scores: its first row ends in a word, or in a letter or digit above fractions."""
-    first, second = ((_names(cells) or [""])[-1] for _, cells in (rows[0], rows[min(1, len(rows) - 1)]))
-    if re.fullmatch(r"\w", first):
-        return len(_names(rows[0][1])) > 1 and "." in second
-    return not re.fullmatch(r"[-+]?([\d.]+(e[-+]?\d+)?|inf|nan)", first, re.IGNORECASE)
-
-
-def _table_records(rows: Iterable[Line], source: str, options: ReadOptions, *, pad: bool = False) -> Iterator[Record]:
+def table_records(rows: Iterable[Line], source: str, options: ReadOptions, *, pad: bool = False) -> Iterator[Record]:
     """With `pad`, a short row has empty cells at its end, as in a workbook."""
     rest = iter(rows)
     start = _first_rows(rest)
@@ -106,11 +96,7 @@ def _table_records(rows: Iterable[Line], source: str, options: ReadOptions, *, p
             raise DataError(f"{source}, {late[0]}: more than {EMPTY_ROWS_ABOVE:,} empty rows stand above the header.")
         raise DataError(f"{source} is empty.")
     score, _, index = _rate_header(start, options)
-    if isinstance(options, AnyTable) and _opens_with_names(start):
-        names, body = _names(start[0][1]), start[1:]
-        if body and all(len(_names(cells)) > len(names) for _, cells in body[-2:]):
-            raise DataError(f"{source}, {start[0][0]}: the header is narrower than the rows. Remove any text above it.")
-    elif isinstance(options, AnyTable) or _has_no_header(start, options):
+    if _has_no_header(start, options):
         width = next((len(cells) for _, cells in start if not isinstance(cells, RowError)), 0)
         names, body = [str(number) for number in range(1, width + 1)], start
     elif not score and _is_bare_corpus(start):
@@ -228,7 +214,7 @@ def delimited_records(text: IO[str], source: str, options: ReadOptions) -> Itera
         rows = _tabbed_rows(text, source)
     else:
         rows = _quoted_rows(text, source, separator)
-    for place, values in _table_records(rows, source, options):
+    for place, values in table_records(rows, source, options):
         if not isinstance(values, RowError) and _is_ours(values.keys()):
             values = {name: restore(cell) for name, cell in values.items()}
         yield Record(place, values)
@@ -277,7 +263,7 @@ def _data_sheet(book: Any, source: str, options: ReadOptions) -> Any:
     return max(scores, key=lambda sheet: scores[sheet])
 
 
-def workbook_records(file: IO[bytes], source: str, options: ReadOptions) -> Iterator[Record]:
+def workbook_rows(file: IO[bytes], source: str, options: ReadOptions) -> Iterator[Line]:
     """The rows of the one sheet of an .xlsx file that has stories."""
     import openpyxl  # calamine is faster, but reads #NAME? as an empty cell and 50% as 0.5
 
@@ -290,7 +276,7 @@ def workbook_records(file: IO[bytes], source: str, options: ReadOptions) -> Iter
                 raise DataError(f"{source} unpacks to {size:,} bytes, and its limit is {most:,}. Save it as CSV.")
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which hold no text
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-        yield from _table_records(_sheet_rows(_data_sheet(book, source, options), source), source, options, pad=True)
+        yield from _sheet_rows(_data_sheet(book, source, options), source)
     except (DataError, Warning):
         raise
     except Exception as error:  # openpyxl lets through whatever its zip and XML parsers raise

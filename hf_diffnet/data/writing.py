@@ -5,7 +5,7 @@ import io
 import json
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -18,58 +18,49 @@ from .tables import Restored, defuse
 
 Rows = Iterable[Mapping[str, Any]]
 ROW_GROUP = 10_000
+SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".parquet")
 
 
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
-
-
-def _write_json_lines(path: Path, rows: Rows) -> None:
-    with open(path, "w", encoding="utf-8", newline="\n") as file:
-        file.writelines(_json(dict(row)) + "\n" for row in rows)
-
-
-def _write_json(path: Path, rows: Rows) -> None:
-    with open(path, "w", encoding="utf-8", newline="\n") as file:
-        file.write("[")
-        file.writelines((",\n" if index else "\n") + _json(dict(row)) for index, row in enumerate(rows))
-        file.write("\n]\n")
-
-
-def _same_columns(rows: Rows) -> Iterator[Mapping[str, Any]]:
-    columns = None
-    for number, row in enumerate(rows, 1):
-        columns = set(row) if columns is None else columns
-        if set(row) != columns:
-            raise DataError(f"Row {number} has the columns {sorted(row)}, but the first row has {sorted(columns)}.")
-        yield row
-
-
-def filled_in(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def filled_in(rows: Rows) -> list[dict[str, Any]]:
     """The rows, each with every column that any of them has."""
     blank = dict.fromkeys(column for row in rows for column in row)
     return [{**blank, **row} for row in rows]
 
 
-def _cell(value: Any) -> str:
-    return defuse(value) if isinstance(value, str) else "" if value is None else _json(value)
+def _write_text(path: Path, rows: Rows, suffix: str, as_given: bool) -> None:
+    spelt = partial(json.dumps, ensure_ascii=False, allow_nan=as_given, default=str)
 
+    def cell(value: Any) -> str:
+        if isinstance(value, str):
+            return value if as_given and not isinstance(value, Restored) else defuse(value)
+        is_plain = as_given and not isinstance(value, list | tuple | dict)
+        return "" if value is None else str(value) if is_plain else spelt(value)
 
-def _write_delimited(path: Path, rows: Rows, separator: str) -> None:
-    with open(path, "w", encoding="utf-8", newline="") as file:
-        writer, columns = csv.writer(file, delimiter=separator), None
-        for row in _same_columns(rows):
-            if columns is None:
-                columns = list(row)
-                writer.writerow(map(defuse, columns))
-            writer.writerow(_cell(row[column]) for column in columns)
+    def write_cells(values: Iterable[Any]) -> None:
+        cells, separator = list(map(cell, values)), "," if suffix == ".csv" else "\t"
+        quoting: Any = csv.QUOTE_ALL if any("\r" in text for text in cells) else csv.QUOTE_MINIMAL
+        csv.writer(file, delimiter=separator, lineterminator="\n", quoting=quoting).writerow(cells)
+
+    with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        if suffix == ".jsonl":
+            file.writelines(spelt(row) + "\n" for row in rows)
+        elif suffix == ".json":
+            file.write("[")
+            file.writelines((",\n" if at else "\n") + spelt(row) for at, row in enumerate(rows))
+            file.write("\n]\n")
+        else:
+            for at, row in enumerate(rows):
+                # Columns that are only numbered came from a file with no header.
+                if not at and (header := list(row)) != [str(number) for number in range(1, len(row) + 1)]:
+                    write_cells(header)
+                write_cells(row[column] for column in header)
 
 
 def _write_parquet(path: Path, rows: Rows) -> None:
     import pyarrow
     import pyarrow.parquet
 
-    remaining, schema, groups = map(dict, _same_columns(rows)), pyarrow.schema([]), 0
+    remaining, schema, groups = map(dict, rows), pyarrow.schema([]), 0
     try:
         # A column may be null in any number of rows, so the groups wait on disk until all have shown their types.
         with tempfile.TemporaryFile() as waiting:
@@ -86,57 +77,28 @@ def _write_parquet(path: Path, rows: Rows) -> None:
         raise DataError(f"Parquet needs one type for each column, and JSON Lines doesn't: {one_line(error)}") from error
 
 
-_WRITERS: dict[str, Callable[[Path, Rows], None]] = {
-    ".jsonl": _write_json_lines,
-    ".json": _write_json,
-    ".csv": partial(_write_delimited, separator=","),
-    ".tsv": partial(_write_delimited, separator="\t"),
-    ".parquet": _write_parquet,
-}
-
-
 def check_output_format(path: StrPath) -> None:
     """Stop before the work starts if `write_rows` would refuse this name."""
     if Path(path).is_dir():
         raise DataError(f"{path} is a folder. Name a file to write.")
-    if Path(path).suffix.lower() not in _WRITERS:
-        raise DataError(f"{path}: the name's end chooses the format, and must be one of {', '.join(_WRITERS)}.")
+    if Path(path).suffix.lower() not in SUFFIXES:
+        raise DataError(f"{path}: the name's end chooses the format, and must be one of {', '.join(SUFFIXES)}.")
 
 
-def write_rows(path: StrPath, rows: Rows) -> None:
-    """Write rows in the format of the path's suffix. In CSV and TSV, a list is one cell of JSON."""
+def write_rows(path: StrPath, rows: Rows, *, as_given: bool = False) -> None:
+    """Write rows that have the same columns, in the format of the path's suffix. In CSV, a list is one cell of JSON.
+
+    `as_given` is for a list of a user's own rows, whose columns may differ. No value is then escaped for spreadsheets,
+    and a row of JSON gains no key.
+    """
     check_output_format(path)
+    suffix = Path(path).suffix.lower()
+    rows = filled_in(rows) if as_given and not suffix.startswith(".json") else rows
     with atomic_path(path) as temporary:
-        _WRITERS[Path(path).suffix.lower()](temporary, rows)
-
-
-def write_as_given(path: StrPath, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Write a user's own rows. Unlike `write_rows`, it changes no value, and adds no key to a row of JSON."""
-    suffix, table = Path(path).suffix.lower(), filled_in(rows)
-    if suffix not in (".json", ".jsonl", ".csv", ".tsv"):
-        return write_rows(path, table)
-    spelt = partial(json.dumps, ensure_ascii=False, default=str)
-
-    def cell(value: Any) -> str:
-        if isinstance(value, list | tuple | dict):
-            return spelt(value)
-        return defuse(value) if isinstance(value, Restored) else "" if value is None else str(value)
-
-    with (
-        atomic_path(path) as temporary,
-        open(temporary, "w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        if suffix == ".json":
-            file.write("[\n" + ",\n".join(map(spelt, rows)) + "\n]\n")
-        elif suffix == ".jsonl":
-            file.writelines(spelt(row) + "\n" for row in rows)
-        elif table:
-            header = list(table[0])
-            had_header = header != [str(number) for number in range(1, len(header) + 1)]
-            for cells in [header] * had_header + [list(map(cell, row.values())) for row in table]:
-                quoting: Any = csv.QUOTE_ALL if any("\r" in text for text in cells) else csv.QUOTE_MINIMAL
-                separator = "," if suffix == ".csv" else "\t"
-                csv.writer(file, delimiter=separator, lineterminator="\n", quoting=quoting).writerow(cells)
+        if suffix == ".parquet":
+            _write_parquet(temporary, rows)
+        else:
+            _write_text(temporary, rows, suffix, as_given)
 
 
 def write_submission(path: StrPath, predictions: Rows) -> None:

@@ -10,13 +10,16 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from hf_diffnet.data.sources import iter_examples, load_examples
+from hf_diffnet.data.sources import load_examples, stream_rows
 from hf_diffnet.data.writing import write_rows
 from hf_diffnet.environment import describe_environment, peak_memory_gb
 from hf_diffnet.files import write_json
 
 FORMATS = ("csv", "tsv", "jsonl", "json", "parquet")
-READERS: dict[str, Callable[[Path], Iterable[Any]]] = {"iter_examples": iter_examples, "load_examples": load_examples}
+READERS: dict[str, Callable[[Path], Iterable[Any]]] = {
+    "iter_examples": lambda path: stream_rows(path, None, "endings"),
+    "load_examples": load_examples,
+}
 
 
 def generate(count: int, flat: bool) -> Iterator[dict[str, Any]]:

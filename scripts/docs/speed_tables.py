@@ -72,10 +72,10 @@ def first_answer() -> str:
     return table([f"Seconds with `{found['recipe']['name']}`", "One story", f"{found['rows']:,} stories"], lines)
 
 
-def busy() -> str:
-    found = read("speed/busy.json")
-    stock, ours = (run["seconds"] for run in found["runs"] if run["others"])
-    return f"On a busy machine, that cuts {found['steps']} training steps from {stock} seconds to {ours}."
+def speedups() -> str:
+    found = read("speed/speedups.json")
+    lines = [[run["speedup"], run["work"], f"{run['without'] / run['seconds']:.2f}×"] for run in found["runs"]]
+    return table([f"Speed-up of `{found['recipe']}`, {_maker(found['hardware'])}", "Work", "Gain"], lines)
 
 
 def reading() -> str:
@@ -97,4 +97,4 @@ def xla() -> str:
     return f"On `torch_xla`'s CPU device, tiny models compile {first} times in the first epoch and {later} times later."
 
 
-BLOCKS = (training, scoring, peer, precisions, first_answer, busy, reading, xla)
+BLOCKS = (training, scoring, peer, precisions, first_answer, speedups, reading, xla)

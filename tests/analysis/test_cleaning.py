@@ -194,7 +194,20 @@ FORMS = {
     "from 1": lambda endings: {f"ending{n}": text for n, text in enumerate(endings, 1)} | {"AnswerRightEnding": "2"},
     "text": lambda endings: {"choices": endings, "answer": endings[1]},
     "keyed": lambda endings: {"choices": {"text": endings, "label": list("ABC")}, "answerKey": "B"},
+    "marked": lambda endings: {"target_scores": dict(zip(endings, (0, 1, 0), strict=True))},
+    "lettered": lambda endings: {"options": list(map("({}) {}".format, "ABC", endings)), "answer": "B"},
 }
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_rows_that_are_cleaned_into_csv_read_as_they_did(cli, tmp_path, form):
+    own = [
+        {"story": one["story"], **FORMS[form]([f"{text}; so" for text in one["endings"]])}
+        for one in random_rows(3, endings=3)
+    ]
+    write_rows(mine := tmp_path / "mine.jsonl", own)
+    assert cli("audit", "--data", mine, "--clean", tmp_path / "new.csv")[0] == 0
+    assert load_examples(tmp_path / "new.csv") == load_examples(mine)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -210,7 +223,7 @@ def test_shuffling_ends_a_favoured_position_and_keeps_each_answer(cli, tmp_path,
     for before, after in zip(rows, load_examples(new), strict=True):
         assert sorted(after["endings"]) == sorted(before["endings"])
         assert after["endings"][after["label"]] == before["endings"][1]
-    assert list(json.loads(new.read_text().splitlines()[0])) == list(rows[0] if form == "keyed" else own[0])
+    assert list(json.loads(new.read_text().splitlines()[0])) == list(rows[0] if form in ("keyed", "marked") else own[0])
 
 
 def test_clean_rows_are_clean():

@@ -16,7 +16,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from hf_diffnet.data.sources import iter_examples, load_examples
+from hf_diffnet.data.sources import load_examples
 from hf_diffnet.errors import DataError
 
 HEADER = ["id", "sentence1", "sentence2", "ending1", "ending2", "label"]
@@ -176,7 +176,7 @@ def test_a_pipe_is_read_like_a_file():
     os.write(writing, table().encode())
     os.close(writing)
     with open(reading, "rb"):
-        assert list(iter_examples(f"/dev/fd/{reading}")) == EXPECTED
+        assert load_examples(f"/dev/fd/{reading}") == EXPECTED
 
 
 def test_reading_a_csv_imports_no_heavy_library(tmp_path):

@@ -7,6 +7,7 @@ import random
 import shlex
 
 import numpy as np
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -102,7 +103,8 @@ REFUSED = {
     ",prediction\n2,B\n0,A\n1,C\n": "--id-column 'Unnamed: 0' or --id-column none",
     "example_id,prediction\n10,A\n20,C\n30,B\n": "by the column 'example_id' or by their order",
     "a,b,prediction\noak,tap,A\ntap,bus,C\nbus,oak,B\n": "the ids could be in 'a', 'b'",
-    "My run\nid,label\noak,0\n": "row 1, column '1': the answer 'My run'",
+    "My run\nid,label\noak,0\n": "row 1: 'My run' is no row of the table",
+    "score_0,score_1\n(1.5),2\n": "row 2, column 'score_0': expected a score",
     "loss1,loss2,loss3\n1.5,2,3\n": "the lowest seems meant",
     "id,label,ending\noak,0,It swam.\ntap,2,Hm.\nbus,1,Ok.\n": "row 2: the picked ending, 'It swam.', isn't",
 }
@@ -120,6 +122,15 @@ def test_a_mismatch_is_refused_with_its_place(text, tmp_path):
 def test_numpys_default_output_is_read(table, name, tmp_path):
     np.savetxt(tmp_path / name, table)
     assert picks(tmp_path / name) == PICKS
+
+
+@pytest.mark.parametrize("table", [SCORES, [[0], [], [2], [1]], [["id", "pred"], ["bus", 1], ["oak", 0], ["tap", 2]]])
+def test_a_workbook_is_read_with_or_without_a_header(table, tmp_path):
+    book = openpyxl.Workbook()
+    for cells in table:
+        book.active.append(cells)
+    book.save(tmp_path / "stored.xlsx")
+    assert picks(tmp_path / "stored.xlsx") == PICKS
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])

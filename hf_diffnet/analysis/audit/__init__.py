@@ -68,7 +68,7 @@ def _read(data: Data, options: ReadOptions | None, id_column: str | None) -> lis
 
 def _placed_by_layout(given: Sequence[GivenRow]) -> bool:
     """Whether each answer's position only says which column holds the right endings."""
-    return not any(row.label_column for row in given)
+    return all(row.right_column for row in given)
 
 
 def find_hard_rows(given: Sequence[GivenRow], name: str, seed: int) -> list[int]:

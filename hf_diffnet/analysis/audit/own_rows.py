@@ -2,12 +2,14 @@
 
 import json
 import re
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from ...data.cells import without_letters
 from ...data.examples import LETTERS
 from ...data.sources import GivenRow
 
@@ -57,10 +59,13 @@ def _reordered(row: GivenRow, order: list[int]) -> dict[str, Any] | None:
     if spelt := isinstance(cells, str):  # in CSV, a list is one cell of JSON
         with suppress(ValueError):
             cells = json.loads(cells)
-    if not isinstance(cells, list) or [str(cell).strip() for cell in cells] != endings or not row.label_column:
+    texts = [str(cell).strip() for cell in cells] if isinstance(cells, list) else []
+    if endings not in (texts, without_letters(texts)) or not row.label_column:
         return None
     answer = _moved_answer(row.values.get(row.label_column), endings, label, order.index(label))
     moved = [cells[at] for at in order]
+    if texts != endings:  # a letter such as (A) stays in its place
+        moved = [texts[place].removesuffix(endings[place]) + endings[at] for place, at in enumerate(order)]
     whole = json.dumps(moved, ensure_ascii=False) if spelt else moved
     changes = dict(zip(columns, moved if columns[1:] else [whole], strict=True))
     return None if answer is None else row.values | changes | {row.label_column: answer}
@@ -73,6 +78,7 @@ def shuffled(rows: Sequence[GivenRow], seed: int) -> list[dict[str, Any]]:
     own = [moved for row, order in zip(rows, orders, strict=True) if (moved := _reordered(row, order))]
     if len(own) == len(rows):
         return own
+    warnings.warn("Shuffled rows of this layout keep only `id`, `story`, `endings` and `label`.", stacklevel=1)
     return [
         {**row, "id": name, "endings": [row["endings"][at] for at in order], "label": order.index(row["label"])}
         for (row, *_), name, order in zip(rows, cited_ids(rows)[1], orders, strict=True)
