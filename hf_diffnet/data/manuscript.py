@@ -25,6 +25,7 @@ _SMALL_WORDS = frozenset({"a", "an", "and", "at", "by", "for", "from", "in", "of
 _STOP = re.compile(r"[.!?…,;:—–\"”’'。！？-][*_)\]]*$")
 # The library never splits inside quotation marks, so it is shown none that opens.
 _OPENING_QUOTE = re.compile(r"""[“‘«]|(?<![^\s(*_])["']""")
+_CLOSERS = re.compile(r"[”’'»)*_]*(?: +|$)")
 TITLE_WORDS = 12
 
 
@@ -77,12 +78,11 @@ def _story_alone(text: str) -> tuple[str, list[int]]:
 def _spans(paragraph: str) -> Iterator[tuple[int, int]]:
     shown = _OPENING_QUOTE.sub("*", re.sub(r"\s", " ", paragraph)).replace('"', "”")
     starts = [0]
-    for found in get_sentence_boundaries("en", shown)[1:]:
-        start = re.compile(r"(?:[”’'»)*_]+(?= |$))? *").match(shown, found["start_index"]).end()  # type: ignore[union-attr]
-        # As in `"No?" he asked`, a sentence goes on past its speech.
-        if start < len(shown) and not (
-            shown[start].islower() and re.search("[”’'] *$", shown[max(0, start - 9) : start])
-        ):
+    for start in (found["start_index"] for found in get_sentence_boundaries("en", shown)[1:]):
+        if closers := _CLOSERS.match(shown, start):
+            start = closers.end()
+        after_speech = re.search("[”’'] *$", shown[max(0, start - 9) : start])  # as in `"No?" he asked`
+        if start < len(shown) and not (after_speech and shown[start].islower()):
             starts.append(start)
     for start, end in pairwise([*starts, len(paragraph)]):
         yield start, start + len(paragraph[start:end].rstrip())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from random import Random
 from typing import Any
 
@@ -35,7 +35,7 @@ POOL = ((("misfit", "wrong"), 1.0), (("conflict",), 0.5))
 # Of the written lessons: forks, scenes and twins.
 WRITTEN_SHARES = (5, 1, 1)
 WORDS_FOR_A_PASSAGE = 40
-HELD_OUT_PASSAGES = 300
+HELD_OUT_PASSAGES, FEWEST_HELD_OUT_WRITTEN = 200, 60
 
 
 def _differences(row: Row, reading: int, rival: int) -> list[int]:
@@ -156,8 +156,9 @@ def _held_out_faults(system: DiffNetSystem, recipe: TransformerRecipe, job: Job)
     held = [
         *from_rows(job.splits.validation, 1, 0, "held out"),
         *passages(texts, _passage_count(texts, HELD_OUT_PASSAGES), rng),
-        *(chain(scenes(True, rng), forks(True, rng)) if recipe.written_lessons else ()),
     ]
+    written = [*scenes(True, rng), *forks(True, rng)] if recipe.written_lessons else []
+    held += rng.sample(written, min(len(written), max(FEWEST_HELD_OUT_WRITTEN, len(held) // 2)))
 
     def faults(batch: dict[str, Tensor]) -> Tensor:
         return _worst_faults(read(model.encoder.transformer, model.head, batch), batch)
