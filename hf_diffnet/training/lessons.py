@@ -164,7 +164,9 @@ def forks(held_out: bool, rng: Random) -> Iterator[Lesson]:
         for place, good, twin in chosen[: 2 if far else None]:
             fact = next(story[start:end] for start, end in spans if place < end)
             candidates += [Candidate(good, "good"), Candidate(twin, "conflict", len(candidates), fact)]
-        yield Lesson("forks", [story], candidates, 80 if far else None)
+        # A shorter copy of the story's end in each reading makes the lesson a third cheaper.
+        latest = None if held_out or rng.random() < 0.3 else 20
+        yield Lesson("forks", [story], candidates, 80 if far else None, latest)
 
 
 def twins(rng: Random) -> Iterator[Lesson]:
