@@ -66,7 +66,7 @@ check-speed: install
 	$(BIN)/python scripts/benchmarks/scoring.py .venv-peer/bin/python $(FAST) --stories 96 --output results/speed/score-fast.json
 	$(BIN)/python scripts/benchmarks/scoring.py .venv-peer/bin/python builtin:ranker --chapter --candidates 16 --output results/speed/score-ranker.json
 
-# Installs a wheel, a source archive and a git URL of the last commit, each into a fresh environment, and uses them.
+# Installs the last commit as a wheel and from a git URL into a fresh environment, and runs the README's example there.
 check-install: install
 	$(BIN)/python tests/check_install.py
 

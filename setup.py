@@ -81,6 +81,7 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
+            "sentence-transformers>=6.3",
             "tensorboard",
             "types-PyYAML",
         ],

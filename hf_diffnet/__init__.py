@@ -11,6 +11,8 @@ __version__ = "0.1.0"
 
 #: The folder of the metric, for `evaluate.load`.
 METRIC_PATH = str(Path(__file__).parent / "metric" / "story_cloze")
+#: The folder of `builtin:ranker`, for transformers' Auto classes.
+RANKER_PATH = str(Path(__file__).parent / "builtin" / "ranker")
 
 # Resolved on first use, so that `--help` and reading a file never wait for torch.
 _LAZY = {
@@ -37,7 +39,8 @@ _LAZY = {
 }
 # Spelt out, since a type checker reads no computed list.
 __all__ = [
-    "METRIC_PATH", "DataError", "DiffNetCollator", "DiffNetConfig", "DiffNetError", "DiffNetForStoryCloze",
+    "METRIC_PATH", "RANKER_PATH",
+    "DataError", "DiffNetCollator", "DiffNetConfig", "DiffNetError", "DiffNetForStoryCloze",
     "DiffNetProcessor", "ModelError", "ReadOptions", "RecipeError", "System", "TrainingError", "audit",
     "check", "compare_models", "evaluate_model", "explain", "export_model", "load_examples", "load_model",
     "load_recipe", "load_story_cloze", "push", "read_examples", "reproduce", "train",

@@ -15,19 +15,21 @@ _WATCHED = ("transformers.", "hf_diffnet.modeling.")
 
 
 def _register() -> None:
-    from transformers import AutoConfig, AutoModel, AutoModelForMultipleChoice, AutoProcessor
+    from transformers import AutoConfig, AutoModel, AutoModelForMultipleChoice, AutoProcessor, AutoTokenizer
     from transformers.pipelines import PIPELINE_REGISTRY
 
+    from . import RANKER_PATH
     from .modeling.configuration_diffnet import TASK, DiffNetConfig
     from .modeling.modeling_diffnet import DiffNetForStoryCloze
     from .modeling.pipeline_diffnet import StoryClozePipeline
-    from .modeling.processing_diffnet import DiffNetProcessor
+    from .modeling.processing_diffnet import DiffNetProcessor, EncodersTokenizer
 
     AutoConfig.register(DiffNetConfig.model_type, DiffNetConfig, exist_ok=True)
     AutoModel.register(DiffNetConfig, DiffNetForStoryCloze, exist_ok=True)
     AutoModelForMultipleChoice.register(DiffNetConfig, DiffNetForStoryCloze, exist_ok=True)
     AutoProcessor.register(DiffNetConfig, DiffNetProcessor, exist_ok=True)
-    PIPELINE_REGISTRY.register_pipeline(TASK, StoryClozePipeline, pt_model=AutoModel, type="text")
+    AutoTokenizer.register(DiffNetConfig, EncodersTokenizer, exist_ok=True)
+    PIPELINE_REGISTRY.register_pipeline(TASK, StoryClozePipeline, AutoModel, {"model": (RANKER_PATH, "main")}, "text")
 
 
 class _Watcher(MetaPathFinder):

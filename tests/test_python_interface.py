@@ -5,9 +5,11 @@ from itertools import count, islice
 from pathlib import Path
 
 import datasets
+import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.special import expit
 from tiny_models import ROWS, TEST, need_tagger
 
 import hf_diffnet
@@ -80,6 +82,42 @@ def test_every_call_says_which_row_was_cut(tiny):
 def test_rank_gives_the_text_as_it_came_with_a_blank_one_last_whatever_the_story_starts_with():
     ranked = Longest().rank('["Go," he said.', (text for text in [" a\n", " ", "**bb** "]))
     assert [(found["index"], found["ending"]) for found in ranked] == [(2, "**bb** "), (0, " a\n"), (1, " ")]
+
+
+@pytest.mark.parametrize("table", [datasets.Dataset.from_dict, pd.DataFrame])
+def test_rank_takes_a_tables_column(table):
+    assert [found["index"] for found in Longest().rank("He ran.", table({"text": ["a", "bb"]})["text"])] == [1, 0]
+
+
+class LongestAlone(System):
+    fit_line = (1.0, 0.0)
+
+    def logits(self, examples):
+        return [[len(text) - len(" ".join(row["story"])) for text in row["endings"]] for row in examples]
+
+
+@pytest.mark.parametrize("form", [list, iter, np.array, lambda pairs: pd.DataFrame(pairs).values])
+def test_pairs_get_their_fits_in_their_order_and_a_blank_text_gets_0(form, monkeypatch):
+    monkeypatch.setattr("hf_diffnet.data.limits.ENDINGS", 2)
+    pairs = [("a", "bb"), ("ccc", "d"), ("a", " "), ("a", "e"), ("", "f"), ("a", "bb")]
+    found = LongestAlone().score_pairs(form(pairs))
+    assert found == pytest.approx(expit([1, -2, -np.inf, 0, 1, 1])) and LongestAlone().score_pairs([]).shape == (0,)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: LongestAlone().score_pairs(("ab", "cd")), "Pair 1: it is 'ab'"),
+        (lambda: LongestAlone().score_pairs([("a", "b"), ("a", None)]), "Pair 2: .* must be text"),
+        (lambda: LongestAlone().score_pairs([("a", "b", "c")]), "must be a story and a text"),
+        (lambda: Longest().score_pairs([("a", "b")]), "has no fit"),
+        (lambda: list(LongestAlone().predict([("a", "b")])), "call score_pairs"),
+        (lambda: Longest().save_pretrained("nowhere"), "is no transformers model"),
+    ],
+)
+def test_what_a_system_cannot_do_with_pairs_or_save_is_refused(call, message):
+    with pytest.raises(hf_diffnet.DiffNetError, match=message):
+        call()
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ class LSTMLanguageModel(LanguageModel):
 
     def last_logits(self, ids: Tensor, count: int) -> Tensor:
         """The logits (rows, count, vocabulary) after each of the last `count` tokens."""
-        with torch.autocast("cpu", enabled=False):
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):  # as in `BiLSTMEncoder`
             states, _ = self.lstm(self.dropout(self.embedding(ids)))
         return self.output(self.dropout(states[:, -count:]))
 

@@ -15,17 +15,36 @@ from datasets.exceptions import DatasetGenerationError
 
 from ..errors import DataError
 from ..files import StrPath, refuse_overwriting_inputs, write_text
-from .catalog import COLLECTIONS, collection, not_found, search
+from .catalog import COLLECTIONS, collection, not_found, search, split_name
 from .options import ReadOptions
 from .sources import dataset_features, describe_data, input_files, load_corpus, load_examples, load_with_columns
 from .writing import filled_in, write_rows
 
 logger = logging.getLogger(__name__)
 
+# What stands before a slice, in each term of a sum.
+_SPLIT_NAME = re.compile(r"(?:^|(?<=\+))[^\[+]*")
+
 
 def _rows(name: str, split: str, data_dir: StrPath | None) -> Sequence[Mapping[str, Any]]:
     load = load_corpus if name == "rocstories" else load_examples
     return load(f"{name}:{split}", ReadOptions(data_dir=data_dir))
+
+
+def _rows_at_hand(name: str, data_dir: StrPath | None) -> dict[str, Sequence[Mapping[str, Any]]]:
+    entry = collection(name)
+    missing = [split for split in entry.splits if not search(name, split, data_dir)]
+    if len(missing) == len(entry.splits) and not entry.hub:
+        raise not_found(name, missing, data_dir)
+    rows = {}
+    for split in entry.splits:
+        try:
+            rows[split] = _rows(name, split, data_dir)
+        except DataError as error:
+            if split not in missing or len(missing) == len(entry.splits):
+                raise
+            logger.warning(f"Leaving out {split}: {error}")
+    return rows
 
 
 @dataclass
@@ -59,23 +78,19 @@ class _Splits(datasets.DatasetDict):
         raise KeyError(f"There is no split {split!r}. The splits are {', '.join(self)}.")
 
 
-def load_story_cloze(name: str, data_dir: StrPath | None = None) -> datasets.DatasetDict:
+def load_story_cloze(name: str, data_dir: StrPath | None = None, *, split: str | Sequence[str] | None = None) -> Any:
     """Load the splits at hand of `v1.0`, `v1.5`, `rocstories`, `xstorycloze-LANGUAGE` or `sample`, for `datasets`.
 
-    XStoryCloze's other splits are downloaded from the Hub.
+    It gives a `DatasetDict`. As in `load_dataset`, a `split` such as `test` or `train[:10]+test` gives a `Dataset`,
+    and a list gives a list. XStoryCloze's other splits are downloaded from the Hub.
     """
-    entry = collection(name)
-    missing = [split for split in entry.splits if not search(name, split, data_dir)]
-    if len(missing) == len(entry.splits) and not entry.hub:
-        raise not_found(name, missing, data_dir)
-    rows = {}
-    for split in entry.splits:
-        try:
-            rows[split] = _rows(name, split, data_dir)
-        except DataError as error:
-            if split not in missing or len(missing) == len(entry.splits):
-                raise
-            logger.warning(f"Leaving out {split}: {error}")
+    if isinstance(split, list | tuple):
+        return [load_story_cloze(name, data_dir, split=one) for one in split]
+    if split is None:
+        rows = _rows_at_hand(name, data_dir)
+    else:
+        split = _SPLIT_NAME.sub(lambda found: split_name(name, found[0]), str(split))
+        rows = {key: _rows(name, key, data_dir) for key in _SPLIT_NAME.findall(split)}
     # The sets are small, and their terms are strict: no copy stays behind in a cache.
     with TemporaryDirectory() as scratch:
         content = hashlib.sha256(json.dumps(rows).encode()).hexdigest()
@@ -88,7 +103,8 @@ def load_story_cloze(name: str, data_dir: StrPath | None = None) -> datasets.Dat
                 raise error.__cause__ from None
             raise
         # In memory, because Windows can't delete files that are mapped.
-        return _Splits(builder.as_dataset(in_memory=True))
+        found = builder.as_dataset(split, in_memory=True)
+        return _Splits(found) if split is None else found
 
 
 _MARK = "Written by `hf-diffnet data export`."

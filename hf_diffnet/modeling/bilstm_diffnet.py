@@ -87,8 +87,8 @@ class BiLSTMEncoder(nn.Module):
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Encoded:
         mask = inputs["ending_mask"].bool()
-        # An LSTM under bfloat16 autocast crashes on some processors.
-        with torch.autocast("cpu", enabled=False):
+        # Under bfloat16 autocast, an LSTM crashes on some processors, and cuDNN runs it in float16.
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             vectors = self.dropout(self.vectors(inputs["ending_ids"]))
             vectors = torch.cat([vectors, inputs["match_features"][..., self.features].to(vectors.dtype)], -1)  # (3)
             endings = self.ending_lstm(vectors.flatten(0, 1), mask.flatten(0, 1)).reshape(*mask.shape, -1)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 FORMAT_VERSION = 1
-TRAINED_ON = "trained_on.json"
+MANIFEST, TRAINED_ON, PEFT_CONFIG = "system.json", "trained_on.json", "adapter_config.json"
 #: Among the hashes of a model's training stories, it says that there may be more stories, which have no hash.
 UNRECORDED = "unrecorded"
 _HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
@@ -52,6 +52,17 @@ def find_file(name: str | os.PathLike[str], file: str, hub: Mapping[str, Any]) -
 def read_json(name: str | os.PathLike[str], file: str, hub: Mapping[str, Any]) -> Any:
     path = find_file(name, file, hub)
     return None if path is None else json.loads(path.read_text(encoding="utf-8"))
+
+
+def stored_kind(name: str | os.PathLike[str], subfolder: str = "") -> str | None:
+    """The kind of system that hf-diffnet wrote to a local folder, if it wrote one."""
+    return (os.path.isdir(name) and read_json(name, MANIFEST, {"subfolder": subfolder}) or {}).get("kind")
+
+
+def encoder_of(name: str | os.PathLike[str], hub: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The encoder that an adapter's folder names, and the Hub's options that fetch it."""
+    saved = read_json(name, PEFT_CONFIG, hub)
+    return saved["base_model_name_or_path"], {**hub, "revision": saved["revision"], "subfolder": ""}
 
 
 def write_trained_on(folder: str | os.PathLike[str], hashes: Iterable[str]) -> None:

@@ -1,5 +1,7 @@
 """From an encoder's states to a score for each ending: equations 8 to 15."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -71,6 +73,17 @@ class DiffNetHead(nn.Module):
             encoder = config.transformer_config()
             self.faults = nn.Linear(token_size, 2)
             self.pointer = nn.Embedding(encoder.num_hidden_layers, encoder.num_attention_heads)
+
+    def join_adapter(self, adapter: Any) -> None:
+        """Have a PEFT config for `SEQ_CLS` train and save each new layer whole. By itself it knows only `score`."""
+        saved = getattr(adapter, "modules_to_save", None) or []
+        if adapter.task_type != "SEQ_CLS" or "score" not in saved or "head" in saved:
+            return
+        new = [name for name in ("highway", "faults", "pointer") if getattr(self, name, None) is not None]
+        adapter.modules_to_save = list(dict.fromkeys([*saved, *(f"head.{name}" for name in new)]))
+        for name, part in list(self.named_modules()):
+            if name.partition(".")[0] in new and hasattr(part, "base_layer"):  # `all-linear` reached it
+                self.set_submodule(name, part.base_layer)
 
     def forward(self, encoded: Encoded, mask: Tensor) -> tuple[Tensor, Tensor]:
         """The scores (stories, endings) of equation 13, and the outputs O^E that they come from."""

@@ -22,6 +22,7 @@ from .files_diffnet import (
     read_json,
     save_code,
     split_hub_options,
+    stored_kind,
     write_trained_on,
 )
 from .head_diffnet import DiffNetHead, Highway, cosine_loss, fit_loss
@@ -84,6 +85,13 @@ class DiffNetForStoryCloze(PreTrainedModel):
         self.trained_on: frozenset[str] = frozenset()
         self.post_init()
         self._freeze_features()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # PEFT sets this just before it wraps what it will train and save. A model from no folder has a new head.
+        if name == "peft_config" and not self.name_or_path:
+            for adapter in value.values():
+                self.head.join_adapter(adapter)
+        super().__setattr__(name, value)
 
     def _freeze_features(self) -> None:
         if isinstance(self.encoder, BiLSTMEncoder) and self.encoder.frozen:
@@ -167,7 +175,15 @@ class DiffNetForStoryCloze(PreTrainedModel):
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
         name, hub = pretrained_model_name_or_path, hub_options(kwargs)
         with_info = kwargs.pop("output_loading_info", False)
-        model, info = super().from_pretrained(name, *args, output_loading_info=True, **SAFE_LOADING | kwargs)
+        kwargs = SAFE_LOADING | kwargs | {"output_loading_info": True}
+        if name is not None and stored_kind(name, hub.get("subfolder", "")) == "adapter":
+            try:
+                from hf_diffnet.storage.adapter import load_as_pretrained
+            except ImportError as error:
+                raise ImportError("Opening a Diff-Net's adapter needs its package. Install hf-diffnet.") from error
+            model, info = load_as_pretrained(super().from_pretrained, name, kwargs)
+            return (model, info) if with_info else model
+        model, info = super().from_pretrained(name, *args, **kwargs)
         if not with_info:
             refuse_missing(name, info["missing_keys"], "To put a new head on an encoder, use from_encoder.")
         model._freeze_features()
@@ -186,6 +202,8 @@ class DiffNetForStoryCloze(PreTrainedModel):
                 options |= {key: kwargs[key] for key in kwargs.keys() & {"max_shard_size"}}
                 self.push_to_hub(options.pop("repo_id", Path(save_directory).name), **options)
             return
+        if (kind := stored_kind(save_directory)) not in (None, "diffnet"):  # it would go on being opened as that
+            raise ValueError(f"{save_directory} holds a system of the kind {kind!r}. Save to another folder.")
         super().save_pretrained(save_directory, *args, **kwargs)
         if kwargs.get("is_main_process", True):
             save_code(save_directory)

@@ -64,12 +64,14 @@ class StoryClozePipeline(Pipeline):
     def postprocess(self, outputs: dict[str, Any]) -> list[dict[str, Any]]:
         answers = []
         for at, (item, cut) in enumerate(outputs["rows"]):
-            logits, endings = outputs["logits"][at], item["endings"]
-            scores = logits[: len(endings)].double().softmax(-1).tolist()
+            endings, line = item["endings"], self.model.config.fit_from_logits()
+            blank = torch.tensor([bool(line) and not ending.strip() for ending in endings])  # it can't fit
+            logits = outputs["logits"][at, : len(endings)].double().masked_fill(blank, torch.finfo().min)
+            scores = logits.softmax(-1).tolist()
             best = [i for i, score in enumerate(scores) if math.isclose(score, max(scores), rel_tol=TIE_TOLERANCE)]
             answer = {"label": best[0], "ending": endings[best[0]], "scores": scores}
-            if line := self.model.config.fit_from_logits():
-                answer["fit"] = (line[0] * logits[: len(endings)].double() + line[1]).sigmoid().tolist()
+            if line:
+                answer["fit"] = (line[0] * logits + line[1]).sigmoid().tolist()
             if "conflict_logits" in outputs:
                 found = torch.column_stack([outputs["conflict_logits"][at], outputs["conflict_sentences"][at]])
                 answer["conflicts"] = conflicts(item["story"], endings, found.tolist())

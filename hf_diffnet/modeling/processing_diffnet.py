@@ -10,17 +10,19 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AutoConfig, AutoModel, AutoTokenizer, BatchFeature, ProcessorMixin
+from transformers import AutoConfig, AutoModel, AutoTokenizer, BatchFeature, ProcessorMixin, SequenceFeatureExtractor
 
 from .configuration_diffnet import AUTO_MAP, CHOICES
 from .files_diffnet import (
     FORMAT_VERSION,
     check_format_version,
+    encoder_of,
     find_file,
     hub_options,
     read_json,
     save_code,
     split_hub_options,
+    stored_kind,
 )
 from .layouts_diffnet import Template, first_position
 from .rows_diffnet import PROCESSOR_FILE, WORDS_FILE, Row, RowMaker, Text, cut_message, pad_arrays
@@ -28,7 +30,8 @@ from .rows_diffnet import PROCESSOR_FILE, WORDS_FILE, Row, RowMaker, Text, cut_m
 MIN_LENGTH = 8
 
 
-class DiffNetProcessor(RowMaker, ProcessorMixin):
+# `Trainer` makes its batches with the `pad` of a tokenizer or of a SequenceFeatureExtractor, and of nothing else.
+class DiffNetProcessor(RowMaker, ProcessorMixin, SequenceFeatureExtractor):
     """Tokenises stories and their endings for `DiffNetForStoryCloze`.
 
     With a transformer, a batch holds `input_ids`, `attention_mask`, `token_type_ids` and `segment_ids`, each
@@ -112,8 +115,13 @@ class DiffNetProcessor(RowMaker, ProcessorMixin):
     def special_id(self, name: str) -> int:
         return getattr(self.tokenizer, f"{name}_id")
 
-    def pad(self, rows: Sequence[Row], fixed_shapes: bool = False) -> dict[str, Tensor]:
-        """Rows from `encode` as tensors. `fixed_shapes` rounds lengths up to powers of two, for a TPU."""
+    def pad(self, rows: Sequence[Row], fixed_shapes: bool = False, **stock: Any) -> dict[str, Tensor]:
+        """Rows from `encode` as tensors. `fixed_shapes` rounds lengths up to powers of two, for a TPU.
+
+        With the `stock` options that `Trainer`'s own collator passes, it does what `DiffNetCollator` does.
+        """
+        if stock:
+            return DiffNetCollator(self)(rows)
         arrays = pad_arrays(rows, self.pad_id, self.max_length if fixed_shapes else None)
         return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
@@ -155,6 +163,11 @@ class DiffNetProcessor(RowMaker, ProcessorMixin):
         if saved is None:
             raise OSError(f"{name} has no {PROCESSOR_FILE}. For a plain encoder, use DiffNetProcessor.from_encoder.")
         check_format_version(saved.get("format_version"), f"{name}/{PROCESSOR_FILE}")
+        saved = {"independent": False} | saved
+        settings = {key: kwargs.get(key, saved[key]) for key in ("layout", "max_length", "with_story", "independent")}
+        if stored_kind(name, hub.get("subfolder", "")) == "adapter":
+            encoder, hub = encoder_of(name, hub)
+            return cls.from_encoder(encoder, **settings, **hub)
         tokenizer = words = None
         if saved["has_tokenizer"]:
             # Without its vocabulary, a tokenizer would load all the same, and read every word as unknown.
@@ -164,9 +177,18 @@ class DiffNetProcessor(RowMaker, ProcessorMixin):
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **hub)
         if saved["has_words"] and (words := read_json(name, WORDS_FILE, hub)) is None:
             raise OSError(f"{name} is incomplete: it has no {WORDS_FILE}.")
-        saved = {"independent": False} | saved
-        settings = {key: kwargs.get(key, saved[key]) for key in ("layout", "max_length", "with_story", "independent")}
         return cls(tokenizer, words, **settings)
+
+
+class EncodersTokenizer:
+    """What `AutoTokenizer` turns to for a Diff-Net's folder that holds no tokenizer. An adapter has its encoder's."""
+
+    @staticmethod
+    def from_pretrained(name: str | os.PathLike[str], **kwargs: Any) -> Any:
+        if stored_kind(name, kwargs.get("subfolder", "")) != "adapter":
+            raise OSError(f"{name} holds no tokenizer. For a BiLSTM, use AutoProcessor.")
+        encoder, hub = encoder_of(name, hub_options(kwargs))
+        return AutoTokenizer.from_pretrained(encoder, **kwargs | hub, trust_remote_code=False)
 
 
 @dataclass

@@ -16,16 +16,22 @@ from safetensors import SafetensorError
 
 from ..errors import DiffNetError, ModelError
 from ..files import StrPath, sync, write_json
-from ..modeling.files_diffnet import TRAINED_ON, check_format_version
+from ..modeling.files_diffnet import MANIFEST, PEFT_CONFIG, TRAINED_ON, check_format_version
+from ..modeling.rows_diffnet import PROCESSOR_FILE
 
 FOLDER_FORMAT = 1
+# The kinds that have a later format.
+_FORMATS = {"adapter": 2}
 BUILTIN = Path(__file__).parents[1] / "builtin"
-MANIFEST, CONFIG, CARD = "system.json", "config.json", "README.md"
-ADAPTER = "adapter.json"
+CONFIG, CARD = "config.json", "README.md"
+ADAPTER_1, PEFT_WEIGHTS = "adapter.json", "adapter_model.safetensors"
+SENTENCE_CONFIG = "config_sentence_transformers.json"
 RECIPE, SCORES = "recipe.yaml", "scores.json"
 # Stands in a card where the repository's id will be.
 MODEL_ID = "YOUR_NAME/YOUR_MODEL"
 STOCK_KINDS = ("causal", "multiple-choice", "cross-encoder", "nli")
+# Those that hf-diffnet doesn't write.
+OUTSIDE_KINDS = (*STOCK_KINDS, "peft", "sentence-transformers")
 PREDICTIONS = "predictions:"
 _GENERATORS = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 _STAGING, _INCOMING, _LOCK = ".staging", ".incoming", ".lock"
@@ -53,7 +59,7 @@ def _listed_files(folder: Path) -> list[str]:
 
 def holds_model(folder: Path) -> bool:
     """Whether writing a model to the folder would replace one."""
-    return any((folder / name).exists() for name in (MANIFEST, CONFIG, "model.safetensors", _INCOMING))
+    return any((folder / name).exists() for name in (MANIFEST, CONFIG, PEFT_CONFIG, "model.safetensors", _INCOMING))
 
 
 def _move_in(folder: Path) -> None:
@@ -117,7 +123,8 @@ def new_model(folder: Path, kind: str) -> Iterator[Path]:
     try:
         yield staging
         names = sorted(file.name for file in staging.iterdir())
-        write_json(staging / MANIFEST, {"format_version": FOLDER_FORMAT, "kind": kind, "files": names})
+        version = _FORMATS.get(kind, FOLDER_FORMAT)
+        write_json(staging / MANIFEST, {"format_version": version, "kind": kind, "files": names})
         for name in names:
             shutil.copymode(staging / MANIFEST, staging / name)  # safetensors writes files that only their owner reads
             sync(staging / name)
@@ -148,7 +155,7 @@ def local_folder(model: StrPath) -> Path:
     return BUILTIN / model.removeprefix("builtin:")
 
 
-def fetch(model: StrPath, revision: str | None = None, token: str | bool | None = None) -> Path:
+def fetch(model: StrPath, revision: str | None = None, token: str | bool | None = None, **hub: Any) -> Path:
     """A local folder, a built-in model's, or a copy of a Hub repository's weights and settings."""
     folder = local_folder(model)
     if folder.is_dir():
@@ -164,9 +171,9 @@ def fetch(model: StrPath, revision: str | None = None, token: str | bool | None 
         raise ModelError(f"There is no model folder at {model}.")
     from huggingface_hub import snapshot_download
 
-    return Path(
-        snapshot_download(model, revision=revision, token=token, allow_patterns=_DOWNLOADED, ignore_patterns=["*/*"])
-    )
+    # Of the subfolders, only sentence-transformers' modules are a part of the model. They are named as `1_Dense` is.
+    hub |= {"allow_patterns": _DOWNLOADED, "ignore_patterns": ["[!0-9]*/*", "?[!_]*/*"]}
+    return Path(snapshot_download(model, revision=revision, token=token, **hub))
 
 
 def read_manifest(folder: Path, name: StrPath) -> dict[str, Any]:
@@ -174,11 +181,26 @@ def read_manifest(folder: Path, name: StrPath) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         return _without_manifest(folder, name)
     manifest = read_json(folder / MANIFEST)
-    check_format_version(manifest.get("format_version"), name, FOLDER_FORMAT, ModelError)
+    newest = _FORMATS.get(str(manifest.get("kind")), FOLDER_FORMAT)
+    check_format_version(manifest.get("format_version"), name, newest, ModelError)
     needed = [file for file in _listed_files(folder) if file not in (CARD, RECIPE, SCORES) and not file.endswith(".py")]
     if missing := [file for file in needed if not (folder / file).is_file()]:
         raise ModelError(f"{name} is incomplete: it lacks {', '.join(missing)}.")
     return manifest
+
+
+def read_adapter(folder: Path) -> dict[str, Any]:
+    """The `encoder`, `revision`, `max_length`, `nli_head` and `config` of an adapter of ours, in either format."""
+    if (folder / ADAPTER_1).is_file():
+        return read_json(folder / ADAPTER_1)
+    peft, config = read_json(folder / PEFT_CONFIG), read_json(folder / CONFIG)
+    return {
+        "encoder": peft["base_model_name_or_path"],
+        "revision": peft["revision"],
+        "max_length": read_json(folder / PROCESSOR_FILE)["max_length"],
+        "nli_head": bool(config["nli_labels"]),
+        "config": config,
+    }
 
 
 def stock_kind(config: Mapping[str, Any], name: object) -> str:
@@ -202,8 +224,27 @@ def stock_kind(config: Mapping[str, Any], name: object) -> str:
     )
 
 
+def _needs_sentence_transformers(folder: Path) -> bool:
+    """Whether it is a `CrossEncoder` that does more than give a pair of texts to a classifier."""
+    own, first = (
+        read_json(path) if path.is_file() else {}
+        for path in (folder / SENTENCE_CONFIG, folder / "sentence_bert_config.json")
+    )
+    is_plain = (
+        first.get("transformer_task", "sequence-classification") == "sequence-classification"
+        and list(first.get("modality_config", ["text"])) == ["text"]
+        and first.keys() <= {"transformer_task", "modality_config", "module_output_name"}
+        and not (own.get("default_prompt_name") or any(folder.glob("1_*")) or (folder / PEFT_CONFIG).exists())
+    )
+    return own.get("model_type") == "CrossEncoder" and not is_plain
+
+
 def _without_manifest(folder: Path, name: StrPath) -> dict[str, Any]:
-    """A folder that `save_pretrained` wrote: a Diff-Net's, or a stock model's."""
+    """A folder that `save_pretrained` wrote: a Diff-Net's, a stock model's or a PEFT adapter's."""
+    if _needs_sentence_transformers(folder):
+        return {"kind": "sentence-transformers", "files": []}
+    if (folder / PEFT_CONFIG).is_file() and not any(folder.glob("model*.safetensors")):
+        return {"kind": "peft", "files": []}
     if not (folder / CONFIG).is_file():
         unfinished = (
             " Its training didn't finish: go on with `train --resume`." if (folder / "checkpoints").is_dir() else ""

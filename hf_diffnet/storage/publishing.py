@@ -27,16 +27,15 @@ from huggingface_hub.utils import filter_repo_objects
 
 from ..errors import DiffNetError, ModelError, first_line
 from ..files import StrPath
-from ..modeling.files_diffnet import TRAINED_ON, UNRECORDED
+from ..modeling.files_diffnet import MANIFEST, TRAINED_ON, UNRECORDED
 from ..recipes import load_recipe, publishable, to_yaml
 from .folder import (
     CARD,
     CONFIG,
-    MANIFEST,
     MODEL_ID,
+    OUTSIDE_KINDS,
     RECIPE,
     SCORES,
-    STOCK_KINDS,
     fetch,
     local_folder,
     read_json,
@@ -317,8 +316,8 @@ def push(
         raise ModelError(f"There is no model folder at {model}.")
     folder = fetch(model)
     manifest = read_manifest(folder, model)
-    if manifest["kind"] in STOCK_KINDS:
-        raise ModelError(f"{model} holds a stock model, not one that hf-diffnet trained.")
+    if manifest["kind"] in OUTSIDE_KINDS:
+        raise ModelError(f"{model} holds a stock model or a PEFT adapter, not one that hf-diffnet trained.")
     if manifest["kind"] == "diffnet" and not (folder / "processor_config.json").is_file():
         raise ModelError(f"{model} is incomplete: it lacks processor_config.json.")
     asked: dict[str, Any] = {

@@ -1,7 +1,7 @@
 """`System`, which every command scores with, and the `Prediction` that it gives for each row."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -14,7 +14,8 @@ from ..data.examples import Example
 from ..data.options import NoAnswers
 from ..data.problems import quote
 from ..data.sources import Data, one_or_more, stream_rows
-from ..errors import DataError, DiffNetError
+from ..errors import DataError, DiffNetError, ModelError
+from ..files import StrPath
 from ..modeling.readings_diffnet import Conflict
 from ..modeling.rows_diffnet import cut_message
 from ..statistics import softmax, winners
@@ -23,6 +24,7 @@ from .batches import Cache, uncached
 # Rows scored at a time: enough to group them by length, few enough that memory stays flat.
 CHUNK_ROWS = 512
 MIN_FIT = 0.5
+LOWEST_LOGIT = float(np.finfo(np.float32).min)
 
 Rows = Data | Mapping[str, Any]
 
@@ -137,6 +139,8 @@ class System:
             yield from zip(chunk, self.judge(chunk), strict=True)
 
     def _read(self, rows: Rows, answers: bool = False) -> Iterator[Example]:
+        if isinstance(rows, list) and rows and isinstance(rows[0], tuple | list):
+            raise DataError("A row is a dict with `story` and `endings`. For (story, text) pairs, call score_pairs.")
         options = None if answers else NoAnswers()
         return stream_rows(one_or_more(rows), options, "scoring", lone_endings=bool(self.fit_line))
 
@@ -181,6 +185,48 @@ class System:
         given, row = row_to_rank(story, candidates)
         found = self.judge([row])[0] if len(row["endings"]) > (0 if self.fit_line else 1) else None
         return self.ranked(given, found)[:top_k]
+
+    def score_pairs(self, pairs: Iterable[Sequence[Any]]) -> np.ndarray:
+        """The fit of each (story, text) pair, as an array. A blank text gets 0, and it warns if pairs were cut.
+
+        A cross-encoder gives what `CrossEncoder.predict` does. Any other system must have a fit.
+        """
+        (lowest,) = self.own_scores(self.prediction([LOWEST_LOGIT]))
+        stories: dict[tuple[str, ...], list[tuple[int, str]]] = {}  # so that each is read once
+        count = 0
+        for count, pair in enumerate(pairs, 1):
+            try:
+                if isinstance(pair, str | Mapping) or not isinstance(pair, Collection) or len(pair) != 2:
+                    raise DataError(f"it is {quote(pair)}, and must be a story and a text.")
+                story, text = pair
+                row = row_to_rank(story, [text])[1]
+            except DataError as error:
+                raise DataError(f"Pair {count}: {error}") from error
+            stories.setdefault(tuple(row["story"]), []).extend((count - 1, text) for text in row["endings"])
+        groups = [
+            (story, own[at : at + limits.ENDINGS])
+            for story, own in stories.items()
+            for at in range(0, len(own), limits.ENDINGS)
+        ]
+        rows = (Example(id="", story=list(story), endings=[text for _, text in own], label=-1) for story, own in groups)
+        scores, cut = np.full(count, lowest), []
+        for (_, own), (_, found) in zip(groups, self.judged(rows), strict=True):
+            scores[[at for at, _ in own]] = self.own_scores(found)
+            cut += found.cut
+        warn_of_cuts(cut)
+        return scores
+
+    def own_scores(self, found: Prediction) -> Sequence[float]:
+        if found.fit is None:
+            raise ModelError("This model has no fit: it only compares a story's endings. Use rank or score.")
+        return found.fit
+
+    def save_pretrained(self, save_directory: StrPath, **kwargs: Any) -> None:
+        """Save a transformers model as transformers does, for `load_model` and the Auto classes.
+
+        `builtin:ranker` is saved whole, with its encoder.
+        """
+        raise ModelError(f"A {type(self).__name__} is no transformers model. Copy its folder, if it has one.")
 
     def ranked(self, candidates: Sequence[str], found: Prediction | None) -> list[Ranked]:
         """`found` is the prediction for the candidates that aren't blank, or None if they needed none."""

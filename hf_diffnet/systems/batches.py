@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 from tqdm import tqdm  # tqdm.auto imports asyncio, which an export's first answer would wait for
 
+from ..errors import ModelError, is_out_of_memory
+
 Compute = Callable[[Sequence[Any]], list[np.ndarray]]
 Cache = Callable[[Compute, Sequence[Any]], list[np.ndarray]]
 
@@ -44,7 +46,14 @@ def in_batches(
     results: list[Any] = [None] * len(rows)
     found = mapper(run, [[rows[index] for index in batch] for batch in batches])
     shown = tqdm(found, "Batches", len(batches), leave=False, delay=20, mininterval=1)  # for a slow model only
-    for batch, outputs in zip(batches, shown, strict=True):
-        for index, result in zip(batch, outputs, strict=True):
-            results[index] = result
+    try:
+        for batch, outputs in zip(batches, shown, strict=True):
+            for index, result in zip(batch, outputs, strict=True):
+                results[index] = result
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise ModelError(
+            "Out of memory while scoring. Use shorter texts, a smaller model, --precision bf16 or --device cpu."
+        ) from error
     return results

@@ -16,10 +16,10 @@ from torch.nn.utils.rnn import pad_sequence
 from ..data.examples import Example, Prompt
 from ..errors import ModelError
 from ..modeling.onednn_diffnet import faster_products
-from .base import Prediction, System
+from .base import Prediction
 from .batches import batch_tokens, in_batches
-from .stock import TEXT_STAYS_TEXT
-from .threads import scoring_with
+from .stock import TEXT_STAYS_TEXT, StockSystem
+from .threads import input_device, scoring_with
 
 # Tokens times the vocabulary: 256 MB in float32.
 MAX_LOGITS = 1 << 26
@@ -49,7 +49,7 @@ def padded(sequences: Sequence[Sequence[int]], filler: int = 0) -> Tensor:
 def _start_token(model: Any, tokenizer: Any) -> int:
     """What stands for an empty context. transformers opens BERT as a causal model too, and this refuses it."""
     starts = [token for token in (tokenizer.bos_token_id, tokenizer.eos_token_id) if token is not None]
-    first, second = model(torch.tensor([[5, 6, 7], [5, 6, 8]], device=model.device)).logits[:, 0]
+    first, second = model(torch.tensor([[5, 6, 7], [5, 6, 8]], device=input_device(model))).logits[:, -3]
     if not starts or not torch.allclose(first, second, atol=1e-5, rtol=max(1e-4, torch.finfo(first.dtype).eps)):
         name = model.name_or_path or "The model"
         raise ModelError(f"{name} is not a causal language model. Choose one such as openai-community/gpt2.")
@@ -68,11 +68,11 @@ def _lay_out(query: Query) -> tuple[list[int], list[int], list[int], list[int]]:
     return ids, positions, branches, places
 
 
-class CausalSystem(System):
+class CausalSystem(StockSystem):
     def __init__(self, model: Any, tokenizer: Any, scoring: str) -> None:
         self.model, self.tokenizer, self.scoring = model, tokenizer, scoring
         config = model.config.get_text_config()
-        self.max_length = getattr(config, "max_position_embeddings", None) or DEFAULT_LENGTH
+        self.max_length = (getattr(config, "max_position_embeddings", None) or DEFAULT_LENGTH) - self.virtual_tokens
         # A mask of ours takes the place of the model's own, and so of its sliding window.
         windows = (getattr(config, name, None) for name in ("sliding_window", "window_size", "attention_chunk_size"))
         self.longest_shared = min([self.max_length, *filter(None, windows)])
@@ -83,6 +83,8 @@ class CausalSystem(System):
 
     def _can_share(self) -> bool:
         """Not every model follows a given mask and positions: one with ALiBi or a recurrence doesn't."""
+        if self.virtual_tokens or self.model.config._attn_implementation not in ("eager", "sdpa"):
+            return False  # these take only a mask of padding, and a GPU doesn't recover from trying another
         query = Query([5, 6], [[7, 8, 9, 10, 11], [12, 13, 14]])
         apart = np.concatenate(self._run([Query(query.context, [tokens]) for tokens in query.continuations]))
         with suppress(RuntimeError, TypeError, ValueError, IndexError):
@@ -100,20 +102,21 @@ class CausalSystem(System):
 
         def choose(_: Any, arguments: tuple[Tensor]) -> Tensor:
             if not parts:
-                parts.extend(arguments[0][places].split(size))
+                states = arguments[0][:, -inputs["input_ids"].shape[1] :]  # a tuned prompt's come first
+                parts.extend(states[tuple(index.to(states.device) for index in places)].split(size))
             return parts[len(found)][None]
 
         found: list[Tensor] = []
         with head.register_forward_pre_hook(choose), faster_products(targets):
             for wanted in targets.split(size):
                 logits = self.model(**inputs, use_cache=False).logits[0].float()
-                found.append(-torch.nn.functional.cross_entropy(logits, wanted, reduction="none"))
+                found.append(-torch.nn.functional.cross_entropy(logits, wanted.to(logits.device), reduction="none"))
                 inputs = {"input_ids": inputs["input_ids"][:1, :1]}
         return torch.cat(found)
 
     def _run(self, queries: list[Query]) -> list[np.ndarray]:
         ids, positions, branches, places = zip(*map(_lay_out, queries), strict=True)
-        device = self.model.device
+        device = input_device(self.model)
         inputs = {"input_ids": padded(ids).to(device)}  # padding follows the text, which therefore never sees it
         if any(len(query.continuations) > 1 for query in queries):
             branch = padded(branches).to(device)[:, None, None]
@@ -158,7 +161,7 @@ class CausalSystem(System):
     def likelihoods(self, wholes: Sequence[Query]) -> list[np.ndarray]:
         """The log-probability of each continuation."""
         parts = [list(self._parts(whole)) for whole in wholes]
-        queries, tokens = [part for own in parts for part in own], batch_tokens(self.model.device.type)
+        queries, tokens = [part for own in parts for part in own], batch_tokens(input_device(self.model).type)
 
         def shape(query: Query) -> tuple[int, int]:
             count = 1 + (query.length > self.longest_shared)  # so that these share no batch, and keep the model's mask

@@ -10,12 +10,13 @@ from torch import nn
 
 from ..data.examples import Example
 from ..errors import ModelError
+from ..files import StrPath
 from ..modeling.modeling_diffnet import DiffNetForStoryCloze
 from ..modeling.processing_diffnet import DiffNetProcessor
 from ..modeling.rows_diffnet import Row
 from .batches import batch_tokens, in_batches
 from .encoded import EncodedSystem, row_shape
-from .threads import can_share_threads, scoring_with, side_by_side
+from .threads import can_share_threads, input_device, scoring_with, side_by_side
 
 TPU_BATCH_ROWS = 32
 _TRANSFORMER_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
@@ -42,8 +43,12 @@ class DiffNetSystem(EncodedSystem):
         return getattr(self.model.encoder, "frozen", None)
 
     def save(self, folder: Path) -> None:
+        self.model.cpu()
+        self.save_pretrained(folder)
+
+    def save_pretrained(self, save_directory: StrPath, **kwargs: Any) -> None:
         self.model.trained_on = self.trained_on
-        self.model.cpu().save_pretrained(folder)
+        self.model.save_pretrained(save_directory, **kwargs)
 
     def encode(self, examples: Sequence[Example]) -> tuple[list[Row], list[bool]]:
         rows, cut = super().encode(examples)
@@ -57,7 +62,7 @@ class DiffNetSystem(EncodedSystem):
         return self.processor.pad(rows, fixed_shapes=self.model.device.type == "xla")
 
     def batched(self, rows: Sequence[Row], forward: Any, shape: Any) -> list[np.ndarray]:
-        device = self.model.device if self.model.device.type != "meta" else torch.device("cpu")  # offloaded
+        device = input_device(self.model)
 
         def run(batch: list[Row]) -> list[np.ndarray]:
             filled = batch + batch[:1] * (-len(batch) % TPU_BATCH_ROWS if device.type == "xla" else 0)

@@ -37,10 +37,13 @@ def onnx_runtime() -> Any:
 
 
 def _threads() -> int:
-    """As many as torch has or would have. 0 means one for each core."""
+    """As many as torch has or would have, within the CPU quota and the affinity, which ONNX Runtime ignores."""
+    from joblib import cpu_count
+
     if torch := sys.modules.get("torch"):
-        return torch.get_num_threads()
-    return int(given) if (given := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() else 0
+        return min(torch.get_num_threads(), cpu_count())
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    return given.isdecimal() and int(given) or cpu_count(only_physical_cores=True)
 
 
 def open_session(graph: Path) -> Any:

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import ModelError
 from ..files import cache_folder, write_json
-from ..storage.folder import ADAPTER, claim, new_model, read_json
+from ..modeling.files_diffnet import stored_kind
+from ..storage.folder import claim, new_model, read_adapter, read_json
 from .exported import ExportedSystem
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class CachedExport:
         self.folder = cache_folder() / "exports" / f"{name}-int8"
         self.key: dict[str, Any] = {
             "model": _state(source),
-            "encoder": (source / ADAPTER).is_file() and _state(Path(read_json(source / ADAPTER)["encoder"])),
+            "encoder": stored_kind(source) == "adapter" and _state(Path(read_adapter(source)["encoder"])),
             "code": _state(package / "modeling", "*.py") | _state(package / "systems", "export*.py"),
             "versions": {library: _version(library) for library in LIBRARIES},
         }

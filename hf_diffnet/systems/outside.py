@@ -10,12 +10,10 @@ from ..data.predictions import PredictionsFile
 from ..data.problems import quote
 from ..errors import ModelError
 from ..statistics import softmax, winners
-from .base import System
+from .base import LOWEST_LOGIT, System
 
 #: Takes a story as one string, and its endings. Gives a logit for each ending, the highest for the best.
 Scorer = Callable[[str, list[str]], Any]
-
-_LOWEST_LOGIT = float(np.finfo(np.float32).min)
 
 
 class StoredPredictions(System):
@@ -33,7 +31,7 @@ class StoredPredictions(System):
         rows, are_probabilities = self.file.match(examples)
         if are_probabilities:
             return [np.log(np.maximum(row, np.finfo(float).tiny)) for row in rows]
-        return [np.maximum(row, _LOWEST_LOGIT) for row in rows]
+        return [np.maximum(row, LOWEST_LOGIT) for row in rows]
 
 
 class FunctionSystem(System):
@@ -45,7 +43,7 @@ class FunctionSystem(System):
     def _one(self, example: Example) -> np.ndarray:
         given = self.function(" ".join(example["story"]), list(example["endings"]))
         try:
-            logits = np.maximum([float(score) for score in given], _LOWEST_LOGIT)
+            logits = np.maximum([float(score) for score in given], LOWEST_LOGIT)
         except (TypeError, ValueError):
             logits = np.empty(0)
         if len(logits) != len(example["endings"]) or not (logits < np.inf).all():

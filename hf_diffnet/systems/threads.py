@@ -30,6 +30,11 @@ def scoring_with(model: nn.Module) -> Iterator[None]:
                 module.training = True
 
 
+def input_device(model: nn.Module) -> torch.device:
+    """An offloaded model's first weights are on no device, and it moves its inputs itself."""
+    return model.device if model.device.type != "meta" else torch.device("cpu")
+
+
 def can_share_threads(device: torch.device) -> bool:
     with _SETTING_THREADS:
         return device.type == "cpu" and torch.get_num_threads() % 2 == 0

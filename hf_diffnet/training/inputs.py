@@ -17,7 +17,7 @@ from ..errors import DataError, RecipeError, opening_model
 from ..files import StrPath, file_hash
 from ..recipes import DEFAULT_RECIPE, keys_of, load_recipe
 from ..recipes.keys import LSTM, Recipe
-from ..storage.folder import ADAPTER, CONFIG, RECIPE, fetch, read_json
+from ..storage.folder import ADAPTER_1, CONFIG, RECIPE, fetch, read_json, read_manifest
 
 logger = logging.getLogger(__name__)
 
@@ -160,8 +160,8 @@ def _saved_recipe(start_from: StrPath, folder: Path) -> Recipe:
 
 def _architecture(recipe: Recipe, start_from: StrPath, folder: Path) -> dict[str, Any]:
     """What the saved model's config says of the recipe's keys. Nothing, if the recipe can't train that model."""
-    if (folder / ADAPTER).is_file():
-        config = read_json(folder / ADAPTER)["config"]
+    if (folder / ADAPTER_1).is_file():
+        config = read_json(folder / ADAPTER_1)["config"]
     else:
         config = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else {}
     if config.get("encoder_type") != recipe.system:
@@ -175,7 +175,12 @@ def _architecture(recipe: Recipe, start_from: StrPath, folder: Path) -> dict[str
 def inherit(recipe: Recipe, start_from: StrPath) -> Recipe:
     """`recipe`, saying how the saved model was built, so that the new folder and its card are true."""
     folder = _fetch(start_from)
-    if getattr(recipe, "adapter_only", False) and not (folder / ADAPTER).is_file():
+    kind = read_manifest(folder, start_from)["kind"]
+    if kind == "peft":
+        raise RecipeError(
+            f"{start_from} is PEFT's. Merge it first: load_model({str(start_from)!r}).save_pretrained(DIR)"
+        )
+    if getattr(recipe, "adapter_only", False) and kind != "adapter":
         raise RecipeError(f"adapter_only goes with --from only for an adapter, and {start_from} is a whole model.")
     earlier = _saved_recipe(start_from, folder)
     keys = [key for key in _BUILDING_KEYS if key in keys_of(recipe) and earlier.system == recipe.system]

@@ -206,6 +206,23 @@ def test_a_cached_encoder_trains_offline_and_its_commit_is_recorded(tiny, tmp_pa
     assert train(tiny.recipe("transformer"), **run) == scores
 
 
+@pytest.mark.parametrize("kind", ["bilstm", "lm"])
+def test_an_lstm_is_kept_out_of_a_gpus_autocast(tiny, kind):
+    """cuDNN would run it in float16, whichever type was asked for."""
+    system, casts = load_model(tiny.trained(kind), device="cpu"), set()
+
+    def look(module, _):
+        casts.update([torch.is_autocast_enabled("cuda")] * isinstance(module, torch.nn.LSTM))
+
+    torch.set_autocast_enabled("cuda", True)
+    try:
+        with torch.nn.modules.module.register_module_forward_pre_hook(look):
+            system.score(ROWS[0])
+    finally:
+        torch.set_autocast_enabled("cuda", False)
+    assert casts == {False}
+
+
 def test_dtype_and_device_are_applied_or_refused(tiny, monkeypatch):
     assert build(tiny, "bert", dtype="bfloat16")[0].head.score.weight.dtype == torch.bfloat16
     half = load_model(tiny.trained(), dtype=torch.bfloat16)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from tiny_models import ROWS, TEST, TRAIN
+from tiny_models import ROWS, TEST, TRAIN, write_official
 
 import hf_diffnet
 
@@ -77,8 +77,8 @@ def test_the_pipeline_takes_an_item_a_list_a_generator_or_a_dataset(tiny, kind, 
     assert pick({"story": "A.", "endings": ["Same.", "Same."]})["tie"] is True
 
 
-@pytest.mark.parametrize("encoded", [False, True])
-def test_the_stock_trainer_trains_the_model(tiny, tmp_path, encoded):
+@pytest.mark.parametrize(("encoded", "with_collator"), [(False, False), (True, False), (False, True)])
+def test_the_stock_trainer_trains_the_model(tiny, tmp_path, encoded, with_collator):
     torch.manual_seed(0)
     model = hf_diffnet.DiffNetForStoryCloze.from_encoder(tiny.encoder(), dropout=0.0)
     rows = datasets.Dataset.from_list([*TRAIN[:15], {**TRAIN[15], "endings": [*TRAIN[15]["endings"], "A third."]}])
@@ -88,13 +88,34 @@ def test_the_stock_trainer_trains_the_model(tiny, tmp_path, encoded):
     arguments = transformers.TrainingArguments(
         tmp_path, max_steps=40, learning_rate=1e-2, per_device_train_batch_size=16, remove_unused_columns=encoded
     )
-    collator = hf_diffnet.DiffNetCollator(model.processor)
+    collator = hf_diffnet.DiffNetCollator(model.processor) if with_collator else None
     trainer = transformers.Trainer(model, arguments, collator, data, processing_class=model.processor)
     trainer.train()
     trainer.save_model(tmp_path / "model")
     assert trainer.predict(data).predictions.argmax(1).tolist() == list(rows["label"])
     found = hf_diffnet.evaluate_model(tmp_path / "model", rows)
     assert (found["accuracy"], found["seen_in_training"]) == (1, None)
+
+
+def test_a_trainer_that_drops_the_text_says_in_one_line_what_to_pass(tiny, tmp_path):
+    model = hf_diffnet.DiffNetForStoryCloze.from_encoder(tiny.encoder())
+    data, arguments = datasets.Dataset.from_list(TRAIN[:2]), transformers.TrainingArguments(tmp_path)
+    with pytest.raises(ValueError, match="^.*Set remove_unused_columns=False.*$"):
+        transformers.Trainer(model, arguments, train_dataset=data, processing_class=model.processor).train()
+
+
+def test_a_split_is_named_as_in_load_dataset(tmp_path):
+    def ids(*arguments, split):
+        return list(hf_diffnet.load_story_cloze(*arguments, split=split)["id"])
+
+    assert ids("sample", split=datasets.Split.TEST) == [row["id"] for row in TEST]
+    assert ids("sample", split="train[:3]+test[-5%:]") == [row["id"] for row in TRAIN[:3] + TEST[-2:]]
+    assert list(map(len, hf_diffnet.load_story_cloze("sample", split=["test", "train"]))) == [40, 120]
+    write_official(tmp_path / "cloze_test_val__spring2016.csv", TRAIN[:4])
+    assert ids("v1.0", tmp_path, split="val[:1]") == [TRAIN[0]["id"]]
+    for split, message in (("test", "v1.0 needs"), ("tset", "no split 'tset'"), ("", "no split ''")):
+        with pytest.raises(hf_diffnet.DataError, match=message):
+            ids("v1.0", tmp_path, split=split)
 
 
 @pytest.fixture(scope="module")

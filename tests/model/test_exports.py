@@ -97,6 +97,20 @@ def test_large_weights_lie_beside_the_graph_and_load_from_the_hub(tiny, hub, cli
         load_model(folder)
 
 
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="This system has no CPU affinity")
+@pytest.mark.parametrize("with_torch", [False, True])
+def test_onnx_runtime_gets_no_more_threads_than_the_process_has_cores(tiny, monkeypatch, with_torch):
+    graph, cores = tiny.trained("onnx") / "model.onnx", os.sched_getaffinity(0)
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    monkeypatch.setitem(sys.modules, "torch", torch if with_torch else None)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        assert open_session(graph).get_session_options().intra_op_num_threads == 1
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 @pytest.fixture
 def exports(tiny, tmp_path, monkeypatch):
     """An empty cache. Gives the list that each export is added to."""

@@ -18,6 +18,7 @@ OWN = {
     "mistral": LLAMA | {"sliding_window": 12},
     "gemma2": LLAMA | {"head_dim": 8, "final_logit_softcapping": 2.0},
     "bart": {"decoder_layers": 1, "decoder_attention_heads": 2, "init_std": 0.3, "decoder_start_token_id": 2},
+    "xlnet": {"d_head": 8, "d_inner": 32},
     "albert": {"embedding_size": 16},
     "electra": {"embedding_size": 16},
 }
@@ -29,6 +30,8 @@ def stock(task, family, folder=None, **settings):
     tokenizer = make_tokenizer(family, plain=task == "CausalLM")
     tokens = {"vocab_size": len(tokenizer), "pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
     settings = SMALL | tokens | {"max_position_embeddings": 128} | OWN.get(family, {}) | settings
+    if family == "xlnet":  # it has no limit
+        del settings["max_position_embeddings"]
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(family, **settings)
     model = getattr(transformers, f"AutoModelFor{task}").from_config(config).eval()
@@ -148,6 +151,75 @@ def test_a_pair_that_is_too_long_loses_the_start_of_its_story():
     found = system.judge([long, fitting])
     assert [one.cut for one in found] == [[True, True], [False, False]]
     assert found[0].logits == pytest.approx(found[1].logits, abs=1e-5)
+
+
+def test_a_long_ending_leaves_the_story_half_of_the_room():
+    model, tokenizer = stock("MultipleChoice", "bert", intermediate_size=32)
+    rows = [{"story": ["a " * 99 + "b " * 63], "endings": ["x " * 62 + "y " * 500]}]
+    rows += [{"story": ["b c"], "endings": ["x " * 123 + "y " * 500]}]
+    kept = [{"story": ["b " * 63], "endings": ["x " * 62]}, {"story": ["b c"], "endings": ["x " * 123]}]
+    for found, row in zip(load_model(model, tokenizer=tokenizer).logits(rows), kept, strict=True):
+        assert found == pytest.approx(pair_logits(model, tokenizer, row)[0].tolist(), abs=1e-5)
+
+
+@pytest.mark.parametrize(("family", "pads"), [("xlnet", False), ("fnet", False), ("bert", True), ("gpt2", True)])
+def test_a_classifier_that_reads_its_padding_gets_none(family, pads):
+    model, tokenizer = stock("SequenceClassification", family, num_labels=1, intermediate_size=32)
+    system = load_model(model, tokenizer=tokenizer)
+    for row, found in zip(EXAMPLES, system.logits(EXAMPLES), strict=True):
+        alone = [pair_logits(model, tokenizer, row | {"endings": [ending]}).item() for ending in row["endings"]]
+        assert found == pytest.approx(alone, abs=1e-4)
+    assert system.pads == pads
+
+
+@pytest.mark.parametrize("task", ["CausalLM", "SequenceClassification"])
+def test_a_stock_model_offloaded_to_disk_scores_the_same_and_one_in_memory_saves(task, tmp_path):
+    model, tokenizer = stock(task, "llama", num_labels=1)
+    (system := load_model(model, tokenizer=tokenizer)).save_pretrained(tmp_path / "saved")
+    places = {"model": "disk", "lm_head" if task == "CausalLM" else "score": "cpu"}
+    offloaded = type(model).from_pretrained(tmp_path / "saved", device_map=places, offload_folder=tmp_path)
+    assert offloaded.device.type == "meta"
+    found = load_model(offloaded, tokenizer=tokenizer).logits(EXAMPLES)
+    assert np.concatenate(found) == pytest.approx(np.concatenate(system.logits(EXAMPLES)), abs=1e-3)
+
+
+def test_attention_that_takes_no_mask_of_ours_is_never_given_one():
+    def like_flash(module, query, key, value, mask, **_):
+        assert mask is None
+        return torch.nn.functional.scaled_dot_product_attention(query, key, value, is_causal=True).transpose(1, 2), None
+
+    model, tokenizer = stock("CausalLM", "llama")
+    expected = likelihoods(model, tokenizer, EXAMPLES[0])
+    transformers.AttentionInterface.register("without_mask", like_flash)
+    model.set_attn_implementation("without_mask")
+    assert load_model(model, tokenizer=tokenizer).logits(EXAMPLES)[0] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("method", ["PromptTuningConfig", "PrefixTuningConfig", "LoraConfig"])
+def test_a_causal_model_with_a_peft_adapter_scores_as_peft_does_in_memory_and_from_its_folder(method, tmp_path):
+    import peft
+
+    model, tokenizer = stock("CausalLM", "llama", tmp_path / "base")
+    own = {"init_lora_weights": False} if method == "LoraConfig" else {"num_virtual_tokens": 3}
+    config = getattr(peft, method)(task_type="CAUSAL_LM", **own)
+    adapted = peft.get_peft_model(type(model).from_pretrained(tmp_path / "base"), config).eval()
+    adapted.save_pretrained(tmp_path / "adapter")
+    rows = [*EXAMPLES[:2], {"story": ["a b c " * 50], "endings": ["x y", "y x"]}]
+    expected = [likelihoods(adapted, tokenizer, row, room=128 - own.get("num_virtual_tokens", 0)) for row in rows]
+    assert expected[0] != pytest.approx(likelihoods(model, tokenizer, rows[0]), abs=1e-2)
+    for source in (adapted, tmp_path / "adapter"):
+        found = load_model(source, tokenizer=tokenizer).logits(rows)
+        assert np.concatenate(found) == pytest.approx(sum(expected, []), abs=1e-3)
+
+
+def test_running_out_of_memory_while_scoring_is_one_line(tiny, cli, monkeypatch):
+    def exhausted(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
+
+    folder = tiny.trained()
+    monkeypatch.setattr("hf_diffnet.systems.diffnet.DiffNetSystem.pad", exhausted)
+    status, _, error = cli("predict", folder, "--data", "sample:test")
+    assert status == 2 and error.startswith("Error: Out of memory") and error.count("\n") == 1
 
 
 def test_a_model_that_scores_no_endings_is_refused_with_what_would_do(tmp_path):

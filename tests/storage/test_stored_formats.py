@@ -79,6 +79,26 @@ def test_a_stored_adapter_with_a_first_stage_gives_its_fits_and_trains_on(tmp_pa
     assert "has a first stage, which is no longer run" in caplog.text
 
 
+def test_an_adapter_of_the_first_format_goes_on_learning_as_an_adapter_in_pefts_form(tmp_path):
+    stored = json.loads((STORED / "adapter-1.json").read_text().replace("ROOT", tmp_path.as_posix()))
+    rebuild(stored["encoder"], tmp_path / "deberta-v2-nli")
+    folder = rebuild(stored["files"], tmp_path / "adapter")
+    train(start_from=folder, train=TRAIN, output_dir=tmp_path / "more", adapter_only=True, learning_rate=1e-9)
+    before, after = load_file(folder / "adapter.safetensors"), load_file(tmp_path / "more/adapter_model.safetensors")
+    assert len(before) == len(after)
+    for name, weight in before.items():
+        np.testing.assert_allclose(after["base_model.model." + name.replace(".default", "")], weight, atol=1e-6)
+
+
+def test_a_stored_adapter_in_pefts_form_gives_its_fits(tmp_path):
+    first, second = (
+        json.loads((STORED / f"adapter-{n}.json").read_text().replace("ROOT", tmp_path.as_posix())) for n in (1, 2)
+    )
+    rebuild(first["encoder"], tmp_path / "deberta-v2-nli")
+    found = load_model(rebuild(second["files"], tmp_path / "adapter")).predict(ROWS)
+    assert [fit for row in found for fit in row["fit"]] == pytest.approx(second["fits"], abs=1e-5)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_new_folder_has_every_file_key_and_tensor_of_the_newest_format(kind, tiny):
     new = describe(tiny.trained(kind), tiny.root)

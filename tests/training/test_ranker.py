@@ -148,7 +148,10 @@ def test_lora_changes_only_the_upper_layers_matrices_and_each_by_its_rank(tiny, 
 def test_an_adapter_alone_scores_as_the_model_that_peft_merged(tiny):
     small, whole = (tiny.trained(kind) for kind in ("adapter", "ranker"))
     assert not (small / "model.safetensors").exists()
-    assert sum(weight.numel() for weight in load_file(small / "adapter.safetensors").values()) == 4 * 192 + 16 + 34 + 4
+    assert (
+        sum(weight.numel() for weight in load_file(small / "adapter_model.safetensors").values())
+        == 4 * 192 + 16 + 34 + 4
+    )
     assert fits(load_model(small), POOL[:6]) == pytest.approx(fits(load_model(whole), POOL[:6]), abs=1e-5)
     assert load_model(small).trained_on == load_model(whole).trained_on
 
