@@ -151,14 +151,13 @@ def scenes(held_out: bool, rng: Random) -> Iterator[Lesson]:
 def forks(held_out: bool, rng: Random) -> Iterator[Lesson]:
     """Each fact of a scene takes one of its two sides at random. So only the story tells a good line from its twin."""
     for scene in _part("forks", held_out):
-        story, *rest = _FORK.split(scene["story"])
-        chosen = []
-        for line, *sides, after in zip(scene["next"], rest[::3], rest[1::3], rest[2::3], strict=True):
-            side = rng.randrange(2)
+        story, chosen = scene["story"], []
+        for line in scene["next"]:
+            fork, (side, other) = next(_FORK.finditer(story)), [(1, 2), (2, 1)][rng.randrange(2)]
+            story = story[: fork.start()] + fork[side] + story[fork.end() :]
             chosen.append(
-                (len(story) + len(sides[side]) // 2, *(_FORK.sub(rf"\{1 + s}", line) for s in (side, 1 - side)))
+                (fork.start() + len(fork[side]) // 2, _FORK.sub(rf"\{side}", line), _FORK.sub(rf"\{other}", line))
             )
-            story += sides[side] + after
         far, spans = not held_out and rng.random() < 0.1, sentence_spans(story)
         candidates: list[Candidate] = []
         for place, good, twin in chosen[: 2 if far else None]:

@@ -41,13 +41,13 @@ def _percent(name: str) -> str:
     return f"{_figure(name)['share']:.0%}"
 
 
-def _cell(found: Any) -> str:
+def share_cell(found: Any) -> str:
     return "{:.1f} ({:.0f} to {:.0f})".format(*(100 * x for x in (found["share"], *found["interval"]))) if found else ""
 
 
 def ranker_figures() -> str:
     lines = [
-        [title, f"{_figure(name)['n']:,}", *(_cell(_figure(name, folder)) for folder in ("", *BASELINES.values()))]
+        [title, f"{_figure(name)['n']:,}", *(share_cell(_figure(name, folder)) for folder in ("", *BASELINES.values()))]
         for name, title in FIGURES.items()
     ]
     return table(["%", "Rows", "`builtin:ranker`", *BASELINES], lines)
@@ -68,7 +68,7 @@ def ranker_details() -> str:
     forms = [found["share"] for found in read("ranker/forms.json")["figures"].values()]
     sizes = (1, 5, 50)
     lines = [
-        [f"A {unit}", *(_cell(_figure(f"lengths {unit}_after_{size}")) for size in sizes)]
+        [f"A {unit}", *(share_cell(_figure(f"lengths {unit}_after_{size}")) for size in sizes)]
         for unit in ("sentence", "paragraph")
     ]
     return (
