@@ -5,7 +5,7 @@ FAST ?= out/fast
 # Without these, pip searches for a set that fits together for longer than the benchmark takes.
 PEER_PINS := transformers==4.57.6 optimum==2.1.0 optimum-intel==1.27.0 optimum-onnx==0.1.0
 
-.PHONY: install test-tools demo test test-quick lint docs api-docs check-gpu check-harness check-install check-speed check-xla
+.PHONY: install test-tools demo test test-quick lint docs api-docs check-clients check-gpu check-harness check-install check-speed check-xla
 
 install: .venv/installed
 
@@ -48,6 +48,12 @@ docs: install
 
 api-docs: install
 	$(BIN)/python scripts/docs/update_docs.py docs/api.md
+
+# Runs LiteLLM's, Haystack's and Cohere's clients, in an environment of their own, against a server on loopback.
+check-clients: install
+	test -x .venv-clients/bin/pip || $(PYTHON) -m venv .venv-clients
+	.venv-clients/bin/pip install litellm==1.115.1 haystack-ai==3.4.1 huggingface-api-haystack==3.1.0 cohere==7.4.0
+	$(BIN)/pytest tests/serving/check_clients.py
 
 # Trains tiny models of every kind on a CUDA GPU, in each precision, and compares their scores with the CPU's.
 check-gpu: install

@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from ..data.examples import UNKNOWN, Example
 from ..data.options import ReadOptions
 from ..data.sources import Data, one_or_more, stream_rows
 from ..data.text import word_spans
-from ..errors import DiffNetError
+from ..errors import DataError, DiffNetError
 from ..loading import Models, load_model
-from ..modeling.sentences_diffnet import split_sentences
+from ..modeling.sentences_diffnet import prose_sentences, split_sentences
 from ..statistics import winners
 from ..systems.base import System, scores_of, warn_of_cuts
 from .report import Report, paragraph, percent
@@ -45,7 +45,9 @@ def summary(story: Explained) -> str:
     parts = [f"Without the story, ending {pick + 1} gets {percent(blind[pick])}."] if blind else []
     sizes = [abs(sentence["effect"]) for sentence in story["sentences"]]
     if max(sizes, default=0) >= NEGLIGIBLE:
-        parts.append(f"Sentence {sizes.index(max(sizes)) + 1} moves it most.")
+        at = sizes.index(max(sizes))
+        verb = "moves it most" if story["sentences"][at]["effect"] > 0 else "counts most against it"
+        parts.append(f"Sentence {at + 1} {verb}.")
     elif sizes:
         parts.append("No single sentence moves it.")
     if story["answer"] != UNKNOWN:
@@ -120,7 +122,7 @@ def _without(text: str, start: int, end: int) -> str:
     return ((before if after[:1].strip() and not before.endswith(" ") else before.rstrip()) + after).strip()
 
 
-def _variants(example: Example) -> Iterator[Example]:
+def variants(example: Example) -> Iterator[Example]:
     """The row itself, without its story, without each sentence, and without each word of each ending."""
     sentences, endings = split_sentences(example["story"]), example["endings"]
     yield example
@@ -158,7 +160,7 @@ def _unexplained(example: Example, scores: list[float]) -> dict[str, Any]:
 
 
 def _explain_one(system: System, example: Example) -> dict[str, Any]:
-    found = [prediction for _, prediction in system.judged(_variants(example))]
+    found = [prediction for _, prediction in system.judged(variants(example))]
     warn_of_cuts([any(found[0].cut)])
     scored = (prediction.scores for prediction in found)
     scores, without_story = next(scored), next(scored)
@@ -218,3 +220,63 @@ def explain(
     if system.stored:
         return Explanation({"stories": list(map(_unexplained, rows, scores_of(system, [*rows, *every_row])))})
     return Explanation({"stories": [_explain_one(system, row) for row in rows]})
+
+
+# `reason` scores a story again without each of this many passages, which are its last sentences, or their pairs.
+PASSAGES, PASSAGE_SENTENCES = 4, 2
+# In log-odds: the least effect that is given as a reason.
+TELLING = 0.2
+
+
+def reason(system: System, row: Example, index: int, min_fit: float) -> dict[str, Any]:
+    """Why one ending fits or doesn't: a plain `sentence`, the `quotes` that follow it, and the `figures` behind it.
+
+    It takes a few passes, however long the row is. For a system without a fit, to fit is to be the best ending.
+    """
+    if system.fit_line:
+        row, index = {**row, "endings": [row["endings"][index]]}, 0
+    elif len(row["endings"]) < 2:
+        raise DataError("This model only compares candidates, so it needs two or more.")
+
+    def values(*changes: Any) -> list[float]:
+        return [(found.fit or found.scores)[index] for found in system.judge([{**row, **one} for one in changes])]
+
+    def said(sentence: str, *quotes: str) -> dict[str, Any]:
+        return {"sentence": sentence, "quotes": quotes, "figures": [{"of": of, "value": one} for of, one in figures]}
+
+    (found,) = system.judge([row])
+    value = (found.fit or found.scores)[index]
+    fits, figures = value >= min_fit if found.fit else index in winners(found.scores), [("As it is", value)]
+    if conflict := found.conflicts[index]:
+        figures.append(("The chance that this is a contradiction", conflict["probability"]))
+        return said("It contradicts something earlier in the story.", conflict["text"], conflict["earlier"])
+
+    own = prose_sentences(row["endings"][index])
+    if found.fit and not fits and len(own) > 1:
+        cuts = sorted({math.ceil(len(own) * n / PASSAGES) for n in range(PASSAGES + 1)})
+        (starts,) = system.judge([{**row, "endings": [" ".join(own[:end]) for end in cuts[1:-1]]}])
+        fit = [*(starts.fit or ()), value]
+        figures += [(f"If it stopped after “{own[end - 1]}”", one) for end, one in zip(cuts[1:-1], fit, strict=False)]
+        if at := next(at for at, one in enumerate(fit) if one < min_fit):
+            return said("It starts well, and stops fitting here.", " ".join(own[cuts[at] : cuts[at + 1]]))
+
+    story = prose_sentences(row["story"])
+    reach = min(len(story), PASSAGES * PASSAGE_SENTENCES)
+    spans = list(pairwise(sorted({len(story) - reach * n // PASSAGES for n in range(PASSAGES + 1)})))
+    passages = [" ".join(story[start:end]) for start, end in spans]
+    without = values(*({"story": story[:start] + story[end:]} for start, end in spans))
+    figures += [(f"Without “{passage}”", one) for passage, one in zip(passages, without, strict=True)]
+    # Only a passage that pushes the way of the verdict is a reason for it.
+    pushes = [
+        (_log_odds([value, 1 - value], 0) - _log_odds([one, 1 - one], 0)) * (1 if fits else -1) for one in without
+    ]
+    push, passage = max(zip(pushes, passages, strict=True))
+    verdict = (
+        ("It fits", "It doesn't fit")[not fits] if found.fit else ("It is the best", "Another is better")[not fits]
+    )
+    if fits and push >= TELLING:
+        return said(f"{verdict}, and of the story's last lines it follows most from this.", passage)
+    if not fits and push >= TELLING and (not found.fit or max(without) >= min_fit):
+        return said(f"{verdict}, since it goes badly with this passage.", passage)
+    how = "follows on" if fits else "doesn't follow on" if found.fit else "follows less well"
+    return said(f"{verdict}: it {how} from where the story stops.", story[-1])

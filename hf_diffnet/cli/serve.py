@@ -14,6 +14,8 @@ from ..errors import DiffNetError
 from .options import add_model_options, load
 
 TOKEN_VARIABLE = "HF_DIFFNET_SERVE_TOKEN"
+# How long open requests may go on after SIGTERM.
+GRACE_SECONDS = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("models", nargs="*", metavar="MODEL", help=models)
     parser.add_argument("--host", default="127.0.0.1", metavar="H", help="where to listen (default: %(default)s)")
     parser.add_argument("--port", type=int, default=8000, metavar="N", help="0 takes a free one (default: %(default)s)")
+    names = "a name under which a proxy or a container reaches the server; may be repeated"
+    parser.add_argument("--allow-host", action="append", default=[], metavar="NAME", help=names)
     parser.add_argument("--token", help=f"a bearer token that every POST must carry (default: ${TOKEN_VARIABLE})")
     fit = "`none_fits` is true when every ending's fit is under P (default: %(default)s)"
     parser.add_argument("--min-fit", type=float, default=0.5, metavar="P", help=fit)
@@ -36,6 +40,10 @@ def _check(arguments: argparse.Namespace, token: str | None) -> None:
         raise DiffNetError(f"--min-fit must be from 0 to 1, not {arguments.min_fit}.")
     if arguments.max_queue < 1:
         raise DiffNetError(f"--max-queue must be 1 or more, not {arguments.max_queue}.")
+    if odd := [
+        name for name in arguments.allow_host if not re.fullmatch(r"[\w.-]+|[\da-fA-F]*(:[\da-fA-F]*){2,}", name)
+    ]:
+        raise DiffNetError(f"--allow-host must be a name or an address, with no scheme or port, not {odd[0]!r}.")
     # An empty one is refused too: an unset shell variable must not leave the server open.
     if token is not None and not re.fullmatch("[!-~]+", token):
         origin = TOKEN_VARIABLE if arguments.token is None else "--token"
@@ -66,15 +74,17 @@ def run(arguments: argparse.Namespace) -> None:
         raise DiffNetError('serve needs an extra: run pip install ".[serve]" in the folder of hf-diffnet.') from None
 
     with _listen(arguments.host, arguments.port) as listener:
-        from ..serving.routes import Service
+        from ..serving.service import Service
 
         host, port = listener.getsockname()[:2]
-        if token is None and not ipaddress.ip_address(host).is_loopback:
+        loopback = host if ipaddress.ip_address(host).is_loopback else None
+        if token is None and not loopback:
             warnings.warn(f"There is no --token, so anyone who can reach {host} can use the model.", stacklevel=1)
         if (system := load(arguments.models, arguments)).stored:
             raise DiffNetError("Stored predictions can't answer new stories. Serve the model that made them.")
-        service = Service(system, min_fit=arguments.min_fit, max_queue=arguments.max_queue, token=token)
-        server = uvicorn.Server(uvicorn.Config(service.app, log_level="warning"))
+        service = Service(system, arguments.min_fit, arguments.max_queue, token, arguments.allow_host, loopback)
+        config = uvicorn.Config(service.app, log_level="warning", timeout_graceful_shutdown=GRACE_SECONDS)
+        server = uvicorn.Server(config)
         # uvicorn raises the signal again once it has finished. With this handler, that orderly stop has status 0.
         signal.signal(signal.SIGTERM, server.handle_exit)
         print(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}", file=sys.stderr, flush=True)

@@ -1,37 +1,38 @@
-"""Time `serve` with 1 and 16 clients on loopback, and check every answer against the model's own.
+"""Time a small request to `serve`, alone and beside the largest that are allowed, and check every answer.
 
 python scripts/benchmarks/serving.py builtin:ranker
 
-Run it on an idle machine. It scores each story three times, and writes nothing if an answer is lost or wrong.
+Run it on an idle machine, with a model that has a fit. It writes nothing if an answer is lost or wrong.
 """
 
 import argparse
-import http.client
 import json
 import os
 import subprocess
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from importlib.metadata import version
-from itertools import cycle, islice
 from pathlib import Path
+from statistics import median
 from typing import Any
 
-import numpy as np
-
-from hf_diffnet import load_examples, load_model
 from hf_diffnet.cli.serve import TOKEN_VARIABLE
+from hf_diffnet.data import limits
 from hf_diffnet.environment import describe_environment
 from hf_diffnet.files import write_json
+from hf_diffnet.serving.scheduler import WHOLE, WORK, work
 
-CLIENTS = (1, 16)
 TIMEOUT_SECONDS = 120
-Row = dict[str, Any]
+TOLERANCE = 1e-3
+SMALL = {
+    "query": "Ravi had lost his only key on the bus. When he got home, he rang the bell and waited in the rain.",
+    "texts": ["He took out his key and let himself in.", "His sister opened the door."],
+}
+Json = dict[str, Any]
 
 
 @contextmanager
@@ -58,86 +59,78 @@ def server(model: str) -> Iterator[int]:
                 process.kill()
 
 
-def ask(connection: http.client.HTTPConnection, row: Row) -> Row | None:
-    try:
-        connection.request("POST", "/predict", json.dumps(row).encode())
-        response = connection.getresponse()
-        body = response.read()
-    except (OSError, http.client.HTTPException):
-        connection.close()
-        return None
-    return json.loads(body) if response.status == 200 else None
+def send(port: int, route: str, body: Json | None = None) -> HTTPConnection:
+    connection = HTTPConnection("127.0.0.1", port, timeout=TIMEOUT_SECONDS)
+    connection.request("POST" if body else "GET", route, body and json.dumps(body))
+    return connection
 
 
-def difference(answer: Row, row: Row, expected: Row) -> float:
-    """The largest gap between two probabilities, or 1 if the answer is about another row."""
-    if answer["id"] != row["id"] or len(answer["scores"]) != len(row["endings"]):
-        return 1.0
-    if answer["ending"] != row["endings"][answer["label"]]:
-        return 1.0
-    got, wanted = (found["scores"] + (found["fit"] or []) for found in (answer, expected))
-    return float(np.abs(np.subtract(got, wanted)).max())
+def ask(port: int, route: str, body: Json | None = None) -> Any:
+    with closing(send(port, route, body)) as connection:
+        return json.loads(connection.getresponse().read())
 
 
-def measure(port: int, clients: int, pairs: list[tuple[Row, Row]], seconds: float, tolerance: float) -> Row:
-    """Each client keeps one connection, and sends its next row when it has its answer."""
-    left, latencies, differences = deque(pairs), [], []
-    started = time.perf_counter()
+def largest(size: float) -> dict[str, tuple[str, Json]]:
+    """A request at each limit, or at that share of it."""
+    lines = Path(__file__).with_name("chapters.jsonl").read_text("utf-8").splitlines()
+    chapters = list(map(json.loads, lines))
+    book = "\n\n".join(chapter["story"] for chapter in chapters)
+    story, passage = book[: int(size * limits.FIELD_CHARACTERS)], book[-int(size * 11_000) :]
 
-    def client(_number: int) -> None:
-        with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=TIMEOUT_SECONDS)) as connection:
-            while (sent := time.perf_counter()) < started + seconds:
-                try:
-                    row, expected = left.popleft()
-                except IndexError:
-                    return
-                answer = ask(connection, row)
-                latencies.append(time.perf_counter() - sent)
-                if answer is not None:
-                    differences.append(difference(answer, row, expected))
+    def cost(text: str) -> int:
+        return work({"id": "", "story": [story], "endings": [text], "label": -1})
 
-    with ThreadPoolExecutor(clients) as pool:
-        list(pool.map(client, range(clients)))
-    taken = time.perf_counter() - started
+    texts = [passage] * int(size * WORK // cost(passage))  # each fills a slice
+    longest = book[: int(size * (WHOLE - cost("")))]
     return {
-        "clients": clients,
-        "requests": len(latencies),
-        "lost": len(latencies) - len(differences),
-        "wrong": sum(gap > tolerance for gap in differences),
-        "largest_difference": max(differences, default=None),
-        "seconds": round(taken, 2),
-        "requests_per_second": round(len(differences) / taken, 2),
-        "median_ms": round(1000 * float(np.median(latencies)), 1),
-        "p95_ms": round(1000 * float(np.percentile(latencies, 95)), 1),
+        "most work": ("/rerank", {"query": story, "texts": texts}),
+        "longest check": ("/check", {"text": story}),
+        "longest candidate": ("/rerank", {"query": story, "texts": [longest]}),
     }
 
 
-def benchmark(model: str, data: str, requests: int, seconds: float, tolerance: float) -> Row:
-    examples = enumerate(islice(cycle(load_examples(data)), requests))
-    rows = [{"id": f"request-{n}", "story": row["story"], "endings": row["endings"]} for n, row in examples]
-    pairs = list(zip(rows, load_model(model).predict(rows), strict=True))
+def small_requests(port: int, count: int, expected: list[Json]) -> Json:
+    seconds = []
+    for number in range(count):
+        time.sleep(0.1 * (1 + number % 4))  # so that they come at every stage of the other request's work
+        started = time.perf_counter()
+        answer = ask(port, "/rerank", SMALL)
+        seconds.append(time.perf_counter() - started)
+        if any(abs(one["score"] - other["score"]) > TOLERANCE for one, other in zip(answer, expected, strict=True)):
+            sys.exit(f"A small request got {answer}, and not {expected}.")
+    return {"median_seconds": round(median(seconds), 3), "slowest_seconds": round(max(seconds), 3)}
+
+
+def beside(port: int, route: str, body: Json, count: int, expected: list[Json]) -> Json:
+    with closing(send(port, route, body)):
+        time.sleep(1)
+        found = small_requests(port, count, expected)
+        if not ask(port, "/health")["work"]:
+            sys.exit(f"The large request to {route} was refused, or ended before the small ones did.")
+    left = time.perf_counter()
+    while ask(port, "/health")["queue"]:
+        time.sleep(0.1)
+    return found | {"seconds_to_drop": round(time.perf_counter() - left, 1)}
+
+
+def benchmark(model: str, requests: int, size: float) -> Json:
     with server(model) as port:
-        measure(port, 1, pairs[:3], seconds, tolerance)  # a model's first passes are slower
-        runs = [measure(port, clients, pairs, seconds, tolerance) for clients in CLIENTS]
+        *_, expected = (ask(port, "/rerank", SMALL) for _ in range(3))  # a model's first passes are slower
+        alone = small_requests(port, requests, expected)
+        runs = {name: beside(port, *large, requests, expected) for name, large in largest(size).items()}
     environment = describe_environment()
     environment["versions"] |= {name: version(name) for name in ("fastapi", "uvicorn")}
-    names = {key: Path(name).name if Path(name).exists() else name for key, name in (("model", model), ("data", data))}
-    settings = names | {"requests": requests, "seconds": seconds, "tolerance": tolerance}
-    return {"settings": settings, "runs": runs, **environment}
+    settings = {"model": Path(model).name, "requests": requests, "size": size}
+    return {"settings": settings, "alone": alone, "beside": runs, **environment}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
-    parser.add_argument("--data", default="v1.0:val")
-    parser.add_argument("--requests", type=int, default=112, help="for each number of clients, with one story each")
-    parser.add_argument("--seconds", type=float, default=90, help="after this long, clients send no more")
-    parser.add_argument("--tolerance", type=float, default=1e-3, help="how far batching may move a probability")
+    parser.add_argument("--requests", type=int, default=15, help="small ones, beside each large one")
+    parser.add_argument("--size", type=float, default=1, help="the large requests' share of the limits")
     parser.add_argument("--output", default="results/speed/serving.json")
     options = vars(parser.parse_args())
     output = options.pop("output")
-    found = benchmark(**options)
-    print(json.dumps(found["runs"], indent=2))
-    if any(run["lost"] or run["wrong"] for run in found["runs"]):
-        sys.exit("Some requests were lost or got a wrong answer.")
-    write_json(output, found)
+    write_json(output, found := benchmark(**options))
+    print(json.dumps({name: found[name] for name in ("alone", "beside")}, indent=2))

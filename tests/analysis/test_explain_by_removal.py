@@ -81,3 +81,11 @@ def test_a_tie_is_not_shown_as_a_choice():
 def test_too_much_work_is_refused_before_the_model_is_loaded(rows, message):
     with pytest.raises(DiffNetError, match=message):
         explain("no-such-folder/a/b", rows)
+
+
+def test_a_sentence_that_counts_against_the_pick_is_not_given_as_its_cause():
+    report = explain(
+        SharedWords(),
+        row(["Cats nap.", "Ann ran.", "Ann ran.", "So far.", "So far."], ["Ann ran so far.", "Cats nap."]),
+    )
+    assert "Sentence 1 counts most against it." in str(report)

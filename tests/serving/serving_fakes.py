@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 import uvicorn
 
 from hf_diffnet.errors import DataError
-from hf_diffnet.serving.routes import Service
+from hf_diffnet.serving.service import Service
 from hf_diffnet.systems.base import System
 
 PATIENCE = 60
@@ -86,10 +86,10 @@ class Client:
 
 
 @contextmanager
-def serving(system, min_fit=0.5, max_queue=64, token=None):
-    service = Service(system, min_fit=min_fit, max_queue=max_queue, token=token)
+def serving(system, min_fit=0.5, max_queue=64, token=None, hosts=(), loopback="127.0.0.1", port=0):
+    service = Service(system, min_fit, max_queue, token, hosts, loopback)
     server = uvicorn.Server(uvicorn.Config(service.app, log_config=None))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:

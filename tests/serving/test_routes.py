@@ -1,14 +1,12 @@
-import asyncio
 import json
 import math
 
 import pytest
 from serving_fakes import PATIENCE, SharedWords, reply, serving
 
+from hf_diffnet.analysis.checking import check
 from hf_diffnet.analysis.explanation import explain
-from hf_diffnet.errors import DataError
 from hf_diffnet.serving import bodies
-from hf_diffnet.serving.scheduler import Scheduler
 
 STORY = "Ola fed the hens. One hen ran off."
 ENDINGS = ["It snowed.", "Ola caught the hen.", "Ola slept."]
@@ -23,6 +21,16 @@ QUERY = {"query": STORY, "texts": ENDINGS}
 def client():
     with serving(SharedWords()) as client:
         yield client
+
+
+@pytest.fixture(scope="module")
+def guarded():
+    """Both listen on loopback, but the second is told that it doesn't."""
+    with (
+        serving(SharedWords(), hosts=["Proxy.test"]) as one,
+        serving(SharedWords(), hosts=["proxy.test"], loopback=None) as two,
+    ):
+        yield one, two
 
 
 def row(name, story=STORY, endings=ENDINGS):
@@ -66,10 +74,75 @@ def test_rerank_gives_each_fit_best_first(client):
     assert client.ask("/rerank", asked) == (200, [ranked(0, FIT[0]) | {"text": " It snowed. "}])
 
 
+def test_top_n_and_min_fit_are_heeded(client):
+    for asked, kept in (
+        ({"top_n": 1}, [1]),
+        ({"min_fit": 0.5}, [1, 2]),
+        ({"min_fit": 1}, []),
+        ({"top_n": 9}, [1, 2, 0]),
+    ):
+        assert [one["index"] for one in client.ask("/rerank", QUERY | asked)[1]] == kept
+    other_names = {"context": STORY, "choices": ENDINGS}
+    assert [client.ask("/predict", other_names | {"min_fit": p})[1]["none_fits"] for p in (0.8, 0.9)] == [False, True]
+
+
+@pytest.mark.parametrize("route", ["/v1/rerank", "/v2/rerank"])
+def test_coheres_form_takes_texts_and_objects(client, route):
+    best = {"index": 1, "relevance_score": pytest.approx(FIT[1]), "cut": False, "conflict": None}
+    asked = {"model": "any", "query": STORY, "documents": ENDINGS, "top_n": 1}
+    assert client.ask(route, asked) == (200, {"results": [best]})
+    asked |= {"documents": [{"id": "a", "title": "A", "text": text} for text in ENDINGS], "return_documents": True}
+    assert client.ask(route, asked) == (200, {"results": [best | {"document": {"text": ENDINGS[1]}}]})
+
+
+def test_check_answers_as_the_library_does(client):
+    text = "# Hens 🐔\r\n\r\nOla fed the hens. Ola fed the dog.\r\nOla NEVER fed the hens."
+    report = check(text, SharedWords())
+    assert [(one["text"], one["line"]) for one in report.findings] == [("Ola NEVER fed the hens.", 4)]
+    assert client.ask("/check", {"text": text}) == (200, report.to_dict() | {"cut": False})
+    assert client.ask("/check", {"text": text, "html": True})[1]["html"] == report.to_html()
+
+
+def test_the_server_describes_itself(client):
+    paths = client.ask("/openapi.json")[1]["paths"]
+    bodies = {
+        path: one["post"]["requestBody"]["content"]["application/json"] for path, one in paths.items() if "post" in one
+    }
+    assert len(bodies) == 7 and "$ref" not in json.dumps(bodies)
+    assert bodies["/v2/rerank"]["schema"]["required"] == ["query", "documents"]
+    assert client.ask("/info")[1]["model_type"].keys() == {"reranker"}
+
+
+@pytest.mark.parametrize(
+    ("host", "origin", "on_loopback", "elsewhere"),
+    [
+        ("localhost:8000", None, 200, 200),
+        ("LOCALHOST", "http://localhost", 200, 200),
+        ("127.0.0.1:8000", "http://127.0.0.1:8000", 200, 200),
+        ("proxy.test", "https://proxy.test", 200, 200),
+        ("127.0.0.1:8000", "https://proxy.test:444", 200, 200),
+        ("other.test:8000", "http://other.test:8000", 403, 200),
+        ("localhost.other.test", None, 403, 200),
+        ("localhost:8000", "http://other.test", 403, 403),
+        ("localhost:8000", "http://localhost:3000", 403, 403),
+        ("localhost:8000", "null", 403, 403),
+    ],
+)
+def test_a_foreign_site_is_refused(guarded, host, origin, on_loopback, elsewhere):
+    headers = {"Host": host} | ({"Origin": origin} if origin else {})
+    for client, status in zip(guarded, (on_loopback, elsewhere), strict=True):
+        for route, body in (("/predict", ROW), ("/health", None), ("/openapi.json", None)):
+            assert client.ask(route, body, **headers)[0] == status, route
+
+
 def test_a_system_without_a_fit_gives_shares():
     with serving(SharedWords(fit=False)) as client:
         assert client.ask("/rerank", QUERY)[1] == [ranked(at, SHARES[at]) for at in (1, 2, 0)]
         assert client.ask("/rerank", QUERY | {"texts": ["It snowed."]})[1] == [ranked(0, 1)]
+        assert client.ask("/rerank", QUERY | {"texts": ["", "It snowed."]})[1] == [ranked(1, 1), ranked(0, 0)]
+        assert client.ask("/rerank", QUERY | {"texts": [""]})[1] == [ranked(0, 0)]
+        for route, body in (("/rerank", QUERY), ("/predict", ROW), ("/check", {"text": STORY})):
+            assert "needs a model that has a fit" in client.ask(route, body | {"min_fit": 0.1})[1]["error"]
         assert client.ask("/predict", ROW)[1].items() >= {"fit": None, "none_fits": None}.items()
         assert "two or more" in client.ask("/predict", ROW | {"endings": ["It snowed."]})[1]["error"]
         assert client.ask("/health")[1]["fit"] is False
@@ -86,7 +159,9 @@ def test_every_route_says_when_it_cut(client):
     assert [answer.get("cut") for answer in client.ask("/predict", [ROW, long, ROW])[1]] == [False, True, False]
     assert [rank["cut"] for rank in client.ask("/rerank", query | {"truncate": True})[1]] == [True] * 3
     assert client.ask("/explain", long)[1]["cut"] is True
-    assert client.ask("/rerank", QUERY | {"truncate": False, "truncation_direction": "Right"})[0] == 200
+    assert client.ask("/check", {"text": "LONG ago. It was."})[1]["cut"] is True
+    assert client.ask("/rerank", QUERY | {"truncate": False})[0] == 200
+    assert client.ask("/rerank", query | {"truncation_direction": "Right"})[1][0]["cut"] is True
 
 
 REFUSED = [
@@ -109,24 +184,39 @@ REFUSED = [
     ("/predict", [ROW | {"endings": ["a"] * 667}] * 3, 413, "limit of 2,000 endings"),
     ("/rerank", {"query": STORY}, 422, "texts: Field required"),
     ("/rerank", QUERY | {"texts": ["a", 2]}, 422, "texts.1: Input should be a valid string"),
-    ("/rerank", QUERY | {"texts": []}, 422, "'texts' is empty"),
-    ("/rerank", QUERY | {"query": ""}, 422, "'query' is empty"),
-    ("/rerank", [QUERY], 422, "one JSON object"),
+    ("/rerank", QUERY | {"texts": []}, 422, "texts: List should have at least 1 item"),
+    ("/rerank", QUERY | {"query": " "}, 422, "query: Value error, it is empty"),
+    ("/rerank", QUERY | {"query": "\ud83d"}, 400, "body: Invalid JSON"),
+    ("/rerank", QUERY | {"top_n": 0}, 422, "top_n: Input should be greater"),
+    ("/predict", ROW | {"top_n": 1}, 422, "Only /rerank takes 'top_n'"),
+    ("/predict", [ROW, ROW | {"min_fit": 2}], 422, "row 2 (line 1), min_fit: Input should be less"),
+    ("/predict", [ROW, ROW | {"min_fit": 0.1}], 422, "differ in their 'min_fit'"),
+    ("/v2/rerank", QUERY, 422, "documents: Field required"),
+    ("/why", QUERY | {"index": 3}, 422, "'index' must be the position"),
+    ("/check", {"text": "One sentence."}, 422, "two or more sentences"),
+    ("/check", {"text": "a" * 100_001}, 422, "at most 100000 characters"),
+    ("/check", {"text": "It was.\n\n***\n\n" * 2_002}, 413, "characters of work"),
+    ("/rerank", QUERY | {"texts": ["a" * 50_000]}, 413, "50,000 characters of work in one ending"),
+    ("/rerank", QUERY | {"texts": ["a" * 2_000] * 600}, 413, "limit of 1,200,000 characters of work"),
+    ("/explain", ROW | {"story": "She walked a long way, and then she walked some more again. " * 450}, 413, "of work"),
+    ("/rerank", [QUERY], 422, "body: Input should be an object"),
+    ("/rerank", b"[" * 100_000, 400, "recursion limit"),
+    ("/explain", [ROW, ROW], 422, "must be one row"),
+    ("/explain", ROW | {"\ud83d": 1}, 422, "valid string"),
     ("/rerank", QUERY | {"raw_scores": True}, 422, "'raw_scores' isn't offered"),
     ("/rerank", QUERY | {"query": "LONG", "truncate": False}, 413, "'truncate' is false"),
-    ("/rerank", QUERY | {"query": "LONG", "truncation_direction": "right"}, 422, "must be 'left'"),
     ("/explain", ROW | {"endings": ["a"]}, 422, "two or more"),
     ("/explain", ROW | {"endings": ["a b c"] * 30}, 413, "limit of 2,000 endings to score"),
     ("/explain", ROW | {"story": "REFUSE"}, 422, "Too many tokens."),
-    ("/predict", None, 405, "POST /predict"),
-    ("/docs", None, 404, "The routes are"),
+    ("/predict", None, 405, "Method Not Allowed"),
+    ("/docs", None, 404, "/openapi.json lists the routes"),
 ]
 
 
 @pytest.mark.parametrize(("route", "body", "status", "cause"), REFUSED, ids=[case[3] for case in REFUSED])
 def test_a_refusal_names_its_cause(client, route, body, status, cause):
     found, answer = client.ask(route, body)
-    assert found == status and cause in answer["error"], answer
+    assert found == status and cause in answer["error"] and answer["error_type"] == "Validation", answer
 
 
 def test_a_request_at_the_limits_is_answered(client):
@@ -136,7 +226,7 @@ def test_a_request_at_the_limits_is_answered(client):
 
 
 def test_a_large_body_is_refused_before_it_ends(client):
-    refusal = (413, {"error": "The request has more than the limit of 2,000,000 bytes."})
+    refusal = (413, {"error": "The request has more than the limit of 2,000,000 bytes.", "error_type": "Validation"})
     assert reply(client.start(2_000_001)) == refusal
     unfinished = client.send("/predict", b"%x\r\n%s" % (10**9, b" " * 2_000_001), **{"Transfer-Encoding": "chunked"})
     assert reply(unfinished) == refusal
@@ -153,14 +243,14 @@ def test_a_stalled_body_gives_up_its_place(client, monkeypatch):
 def test_a_crash_keeps_its_details_in_the_log(client):
     assert client.ask("/predict", ROW | {"story": "CRASH"}) == (
         500,
-        {"error": "The server failed. Its log has the cause."},
+        {"error": "The server failed. Its log has the cause.", "error_type": "Backend"},
     )
     assert client.ask("/predict", ROW)[0] == 200
 
 
 def test_a_token_guards_every_post_and_leaves_health_open():
     with serving(SharedWords(), token="s3cret") as client:
-        for route, body in (("/predict", ROW), ("/rerank", QUERY), ("/explain", ROW)):
+        for route, body in (("/predict", ROW), ("/rerank", QUERY), ("/check", {"text": STORY})):
             assert client.ask(route, body)[0] == 401
             assert client.ask(route, body, Authorization="bearer s3cret")[0] == 200
         for wrong in ("Bearer", "Bearer s3cre", "Bearer s3crets", "Bearer s3crét", "Basic s3cret", "s3cret"):
@@ -185,38 +275,3 @@ def test_a_full_queue_refuses_at_once_and_a_client_that_leaves_frees_its_place()
         system.release.set()
         assert [reply(connection)[1]["id"] for connection in (held, last)] == ["held", "last"]
     assert system.batches == [["held"], ["last"]]
-
-
-def while_busy(*requests):
-    """The result of each request, all made while the model is busy, and the batches that the model then got."""
-    system = SharedWords()
-
-    async def run():
-        scheduler = Scheduler(system)
-        held = asyncio.create_task(scheduler.predict([row("held", "HOLD")]))
-        assert await asyncio.to_thread(system.holding.wait, PATIENCE)
-        results = asyncio.gather(*map(scheduler.predict, requests), return_exceptions=True)
-        await asyncio.sleep(0)
-        system.release.set()
-        await held
-        return await results
-
-    return asyncio.run(run()), system.batches[1:]
-
-
-def test_waiting_requests_share_batches_and_each_gets_its_own_answer():
-    results, batches = while_busy(*([row(str(n), "w", ["x", "w " * n])] for n in range(40)))
-    assert [answer.logits[1] for (answer,) in results] == [n - 1 for n in range(40)]
-    assert list(map(len, batches)) == [32, 8]
-
-
-@pytest.mark.parametrize(("word", "error"), [("REFUSE", DataError), ("CRASH", RuntimeError)])
-def test_a_row_that_the_model_fails_on_fails_only_its_own_request(word, error):
-    (first, bad, last), batches = while_busy([row("a")], [row("b"), row("c", word)], [row("d")])
-    assert batches[0] == ["a", "b", "c", "d"] and isinstance(bad, error)
-    assert [answer.fit for answer in first + last] == [pytest.approx(FIT)] * 2
-
-
-def test_a_row_that_is_cut_is_marked_with_no_second_pass():
-    results, batches = while_busy([row("a")], [row("long", "LONG " * 400)], [row("c")])
-    assert batches == [["a", "long", "c"]] and [any(answer.cut) for (answer,) in results] == [False, True, False]

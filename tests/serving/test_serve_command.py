@@ -19,12 +19,14 @@ PROGRAM = """
 import sys, threading
 from serving_fakes import SharedWords
 from hf_diffnet import loading
+from hf_diffnet.cli import serve
 from hf_diffnet.cli.main import main
 
+serve.GRACE_SECONDS = float(sys.argv[1])
 system = SharedWords()
 loading.load_model = lambda models, **_: system
 threading.Thread(target=lambda: (sys.stdin.readline(), system.release.set()), daemon=True).start()
-sys.exit(main(["serve", "--port", "0", "--min-fit", "0.9"]))
+sys.exit(main(["serve", "--port", "0", "--min-fit", "0.9", "--allow-host", "proxy.test"]))
 """
 
 
@@ -62,7 +64,15 @@ def test_a_missing_extra_is_found_before_the_model_is_loaded(cli, loaded, monkey
 
 
 @pytest.mark.parametrize(
-    ("flag", "value"), [("--port", 70_000), ("--min-fit", "nan"), ("--max-queue", 0), ("--token", ""), ("--token", "é")]
+    ("flag", "value"),
+    [
+        ("--port", 70_000),
+        ("--min-fit", "nan"),
+        ("--max-queue", 0),
+        ("--token", ""),
+        ("--token", "é"),
+        ("--allow-host", "proxy.test:80"),
+    ],
 )
 def test_a_bad_value_is_found_before_the_model_is_loaded(cli, loaded, flag, value):
     status, _, error = cli("serve", "--port", 0, flag, value)
@@ -83,21 +93,27 @@ def is_closed(port):
 
 
 @pytest.mark.slow
-def test_sigterm_closes_the_port_and_finishes_the_open_requests():
+@pytest.mark.parametrize("grace", [PATIENCE, 0.01])
+def test_sigterm_closes_the_port_and_gives_the_open_requests_time_to_finish(grace):
     path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
     env = os.environ | {"PYTHONPATH": path, "HF_DIFFNET_SERVE_TOKEN": "s3cret"}
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", PROGRAM], env=env, text=True, **pipes) as process:
+    with subprocess.Popen([sys.executable, "-c", PROGRAM, str(grace)], env=env, text=True, **pipes) as process:
         try:
             address, port = process.stderr.readline().rsplit(":", 1)
             assert address == "Serving on http://127.0.0.1"
             client, token, body = Client(int(port)), {"Authorization": "Bearer s3cret"}, json.dumps(ROW).encode()
-            assert client.ask("/predict", ROW)[0] == 401
+            assert [client.ask("/predict", ROW, Host=host)[0] for host in ("proxy.test", "other.test")] == [401, 403]
             scoring = client.send("/predict", ROW, **token)
             half_sent = client.send("/predict", body[:9], **token, **{"Content-Length": str(len(body))})
             client.wait_for_queue(2)
             process.send_signal(signal.SIGTERM)
             wait_until(lambda: is_closed(client.port))
+            if grace < 1:
+                assert [reply(one)[1]["error"] for one in (scoring, half_sent)] == ["The server is stopping."] * 2
+                print(file=process.stdin, flush=True)
+                assert process.wait(PATIENCE) == 0 and "Traceback" not in process.stderr.read()
+                return
             half_sent.send(body[9:])
             print(file=process.stdin, flush=True)
             for status, answer in map(reply, (scoring, half_sent)):

@@ -1,16 +1,24 @@
 import runpy
 from pathlib import Path
 
-from serving_fakes import SharedWords, serving
+import pytest
+from serving_fakes import PATIENCE, SharedWords, serving
 
-measure = runpy.run_path(str(Path(__file__).parents[2] / "scripts/benchmarks/serving.py"))["measure"]
+benchmark = runpy.run_path(str(Path(__file__).parents[2] / "scripts/benchmarks/serving.py"))
 
 
-def test_sixteen_clients_get_their_own_answers_and_the_benchmark_sees_planted_faults():
-    rows = [{"id": f"r{n}", "story": f"w{n}", "endings": ["x", "So" + f" w{n}" * (1 + n % 3)]} for n in range(64)]
-    expected = list(SharedWords().predict(rows))
-    pairs = list(zip(rows, expected, strict=True))
-    faults = [(rows[0], expected[1]), (rows[0] | {"story": "REFUSE"}, expected[0])]
-    with serving(SharedWords()) as client:
-        runs = [measure(client.port, 16, given, seconds=600, tolerance=1e-9) for given in (pairs, pairs + faults)]
-    assert [(run["requests"], run["lost"], run["wrong"]) for run in runs] == [(64, 0, 0), (66, 1, 1)]
+@pytest.mark.parametrize(
+    ("name", "least"), [("most work", 1.18e6), ("longest check", 8e5), ("longest candidate", 49e3)]
+)
+def test_the_largest_requests_are_allowed_and_near_their_limits(name, least):
+    route, body = benchmark["largest"](1)[name]
+    key, system = "text" if "text" in body else "query", SharedWords()
+    with serving(system) as client:
+        held = client.send(route, body | {key: f"HOLD {body[key][5:]}"})
+        assert system.holding.wait(PATIENCE) and client.ask("/health")[1]["work"] > least
+        held.close()
+
+
+def test_the_benchmark_stops_at_a_wrong_answer():
+    with serving(SharedWords()) as client, pytest.raises(SystemExit, match="A small request got"):
+        benchmark["small_requests"](client.port, 1, [{"score": 2}] * 2)
