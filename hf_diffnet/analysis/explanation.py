@@ -256,7 +256,7 @@ def reason(system: System, row: Example, index: int, min_fit: float) -> dict[str
         cuts = sorted({math.ceil(len(own) * n / PASSAGES) for n in range(PASSAGES + 1)})
         (starts,) = system.judge([{**row, "endings": [" ".join(own[:end]) for end in cuts[1:-1]]}])
         fit = [*(starts.fit or ()), value]
-        figures += [(f"If it stopped after “{own[end - 1]}”", one) for end, one in zip(cuts[1:-1], fit, strict=False)]
+        figures += [(f"If it stopped after: {own[end - 1]}", one) for end, one in zip(cuts[1:-1], fit, strict=False)]
         if at := next(at for at, one in enumerate(fit) if one < min_fit):
             return said("It starts well, and stops fitting here.", " ".join(own[cuts[at] : cuts[at + 1]]))
 
@@ -265,18 +265,17 @@ def reason(system: System, row: Example, index: int, min_fit: float) -> dict[str
     spans = list(pairwise(sorted({len(story) - reach * n // PASSAGES for n in range(PASSAGES + 1)})))
     passages = [" ".join(story[start:end]) for start, end in spans]
     without = values(*({"story": story[:start] + story[end:]} for start, end in spans))
-    figures += [(f"Without “{passage}”", one) for passage, one in zip(passages, without, strict=True)]
+    figures += [(f"Without: {passage}", one) for passage, one in zip(passages, without, strict=True)]
     # Only a passage that pushes the way of the verdict is a reason for it.
     pushes = [
         (_log_odds([value, 1 - value], 0) - _log_odds([one, 1 - one], 0)) * (1 if fits else -1) for one in without
     ]
     push, passage = max(zip(pushes, passages, strict=True))
-    verdict = (
-        ("It fits", "It doesn't fit")[not fits] if found.fit else ("It is the best", "Another is better")[not fits]
-    )
+    verdicts = ("It doesn't fit", "It fits") if found.fit else ("Another is better", "It is the best")
     if fits and push >= TELLING:
-        return said(f"{verdict}, and of the story's last lines it follows most from this.", passage)
-    if not fits and push >= TELLING and (not found.fit or max(without) >= min_fit):
-        return said(f"{verdict}, since it goes badly with this passage.", passage)
-    how = "follows on" if fits else "doesn't follow on" if found.fit else "follows less well"
-    return said(f"{verdict}: it {how} from where the story stops.", story[-1])
+        return said(f"{verdicts[1]}, and of the story's last lines it follows most from this.", passage)
+    if fits:
+        return said(f"{verdicts[1]}, and that rests on no one passage of the story's last lines.")
+    if push >= TELLING and (not found.fit or max(without) >= min_fit):
+        return said(f"{verdicts[0]}, since it goes badly with this passage.", passage)
+    return said(f"{verdicts[0]}, since it doesn't follow on well from where the story stops.", story[-1])

@@ -67,7 +67,7 @@ def why(text: str, system: Turns, min_fit: float) -> Answer:
     _, row = row_to_rank(asked.query, asked.texts)
     if not all(map(str.strip, asked.texts)) or asked.index >= len(asked.texts):
         raise DataError("No text may be blank, and 'index' must be the position of one, counted from 0.")
-    return explanation.reason(system, row, asked.index, min_fit)
+    return explanation.reason(system, row, asked.index, min_fit) | {"cut": any(system.found[0].cut)}
 
 
 def check(text: str, system: Turns, _min_fit: float) -> Answer:

@@ -158,6 +158,7 @@ def test_every_route_says_when_it_cut(client):
     long, query = ROW | {"story": "LONG ago."}, QUERY | {"query": "LONG ago."}
     assert [answer.get("cut") for answer in client.ask("/predict", [ROW, long, ROW])[1]] == [False, True, False]
     assert [rank["cut"] for rank in client.ask("/rerank", query | {"truncate": True})[1]] == [True] * 3
+    assert client.ask("/why", query | {"index": 0})[1]["cut"] is True
     assert client.ask("/explain", long)[1]["cut"] is True
     assert client.ask("/check", {"text": "LONG ago. It was."})[1]["cut"] is True
     assert client.ask("/rerank", QUERY | {"truncate": False})[0] == 200

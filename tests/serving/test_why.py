@@ -27,10 +27,10 @@ def why(ending, story=STORY):
 @pytest.mark.parametrize(
     ("ending", "story", "opening", "quotes"),
     [
-        ("Ola found the hen ran.", STORY, "It fits, and", ["One hen ran off."]),
-        ("Ola fed him.", ["Ola fed hens. Ola fed dogs."], "It fits: it follows on", ["Ola fed dogs."]),
-        ("Snow fell.", STORY, "It doesn't fit: it doesn't follow on", ["One hen ran off."]),
-        ("Ola fed cats.", ["Ola fed hens. No cats came. So."], "It doesn't fit, since", ["No cats came."]),
+        ("Ola found the hen ran.", STORY, "It fits, and of", ["One hen ran off."]),
+        ("Ola fed him.", ["Ola fed hens. Ola fed dogs."], "It fits, and that rests on no", []),
+        ("Snow fell.", STORY, "It doesn't fit, since it doesn't follow on", ["One hen ran off."]),
+        ("Ola fed cats.", ["Ola fed hens. No cats came. So."], "It doesn't fit, since it goes", ["No cats came."]),
         ("Ola fed us. We ate. Buy junk. Bye.", STORY, "It starts well", ["Buy junk."]),
         ("NEVER so.", STORY, "It contradicts", ["NEVER so.", STORY[0]]),
     ],
@@ -41,7 +41,7 @@ def test_a_reason_quotes_what_decided_the_verdict(ending, story, opening, quotes
 
 
 def test_the_figures_are_the_candidates_own_fits():
-    logits = {"As it is": 2, "Without “Ola fed hens.”": 1, "Without “It rained.”": 2, "Without “One hen ran off.”": 0}
+    logits = {"As it is": 2, "Without: Ola fed hens.": 1, "Without: It rained.": 2, "Without: One hen ran off.": 0}
     expected = [{"of": of, "value": pytest.approx(1 / (1 + math.exp(-logit)))} for of, logit in logits.items()]
     assert why("Ola found the hen ran.")["figures"] == expected
 
