@@ -33,7 +33,8 @@ class Lane:
 
     def __init__(self, system: System, niceness: int) -> None:
         self.system, self._waiting = system, deque[Waiting]()
-        self._thread = ThreadPoolExecutor(1, "scoring", getattr(os, "nice", None), (niceness,))  # Windows has none
+        # On Linux, niceness is a thread's own, and passes to the threads that it starts.
+        self._thread = ThreadPoolExecutor(1, "scoring", lambda: os.name == "posix" and os.nice(niceness))
 
     def add(self, rows: list[Waiting]) -> None:
         self._waiting.extend(rows)

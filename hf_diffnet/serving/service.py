@@ -106,13 +106,10 @@ class Service:
             dependencies=[Depends(self._check_site)],
             exception_handlers=dict.fromkeys([HTTPException, DiffNetError, ClientDisconnect, Exception], _refusal),
         )
-        for path, page in {
-            "/": self.page,
-            "/health": self.health,
-            "/info": self.info,
-            "/openapi.json": self.app.openapi,
-        }.items():
-            self.app.get(path, include_in_schema=path != "/openapi.json")(page)
+        self.app.get("/")(self.page)
+        self.app.get("/health")(self.health)
+        self.app.get("/info")(self.info)
+        self.app.get("/openapi.json", include_in_schema=False)(self.app.openapi)
         for path, (route, body) in ROUTES.items():
             schema = {"required": True, "content": {"application/json": {"schema": body.model_json_schema()}}}
             add = self.app.post(

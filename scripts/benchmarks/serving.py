@@ -61,7 +61,7 @@ def server(model: str) -> Iterator[int]:
 
 def send(port: int, route: str, body: Json | None = None) -> HTTPConnection:
     connection = HTTPConnection("127.0.0.1", port, timeout=TIMEOUT_SECONDS)
-    connection.request("POST" if body else "GET", route, body and json.dumps(body))
+    connection.request("POST" if body else "GET", route, json.dumps(body) if body else None)
     return connection
 
 
