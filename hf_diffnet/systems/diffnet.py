@@ -73,7 +73,7 @@ class DiffNetSystem(EncodedSystem):
 
         # Offloading brings a layer's weights in for each call, and one thread would take them from under the other.
         offloaded = any(weight.is_meta for weight in self.model.parameters())
-        with scoring_with(self.model):
+        with scoring_with(self.model, shared=not offloaded):
             if can_share_threads(device) and not offloaded:
                 return in_batches(rows, shape, run, batch_tokens("cpu") // 2, side_by_side)
             return in_batches(rows, shape, run, batch_tokens(device.type))

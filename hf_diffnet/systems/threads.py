@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from threading import Barrier, Lock, RLock
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -18,11 +18,17 @@ _SETTING_THREADS = Lock()
 
 
 @contextmanager
-def scoring_with(model: nn.Module) -> Iterator[None]:
-    """No gradients and no dropout, for one caller at a time. A model in the middle of training is left as it was."""
-    with _TURNS.setdefault(model, RLock()), torch.no_grad():
+def scoring_with(model: nn.Module, shared: bool = False) -> Iterator[None]:
+    """No gradients and no dropout. A model in the middle of training is left as it was.
+
+    Callers take turns, unless the model is `shared`, which says that a pass changes nothing in it, and isn't training.
+    """
+    with ExitStack() as turn, torch.no_grad():
+        turn.enter_context(_TURNS.setdefault(model, RLock()))
         training = [module for module in model.modules() if module.training]
         model.eval()
+        if shared and not training:
+            turn.close()
         try:
             yield
         finally:

@@ -1,3 +1,4 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -5,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from serving_fakes import PATIENCE, SharedWords, reply, serving, wait_until
 
+from hf_diffnet import load_model
 from hf_diffnet.errors import DataError
 from hf_diffnet.serving.scheduler import SLICE, Lane, Turns, work
 
@@ -102,3 +104,21 @@ def test_slices_are_bounded_and_change_no_answer(rows, fit):
     sliced, whole = (system.judge(rows) for system in (Turns(lane, lane), SharedWords(fit)))
     for one, ours, theirs in zip(rows, sliced, whole, strict=True):
         assert ours.to_dict(one) == theirs.to_dict(one) and ours.cut == theirs.cut
+
+
+def test_a_network_answers_a_small_request_in_the_middle_of_a_large_ones_pass(tiny):
+    system, inside, release = load_model(tiny.trained()), threading.Event(), threading.Event()
+    system.release, expected = release, system.score(row("small"))[0]
+
+    def hold_the_first_pass(*_):
+        if not inside.is_set():
+            inside.set()
+            release.wait(2 * PATIENCE)
+
+    system.model.register_forward_pre_hook(hold_the_first_pass)
+    with serving(system) as client:
+        held = client.send("/predict", large("large", slices=2))
+        assert inside.wait(PATIENCE)
+        assert client.ask("/predict", row("small"))[1]["scores"] == pytest.approx(expected)
+        release.set()
+        assert reply(held)[0] == 200
