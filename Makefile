@@ -5,7 +5,7 @@ FAST ?= out/fast
 # Without these, pip searches for a set that fits together for longer than the benchmark takes.
 PEER_PINS := transformers==4.57.6 optimum==2.1.0 optimum-intel==1.27.0 optimum-onnx==0.1.0
 
-.PHONY: install test-tools demo test test-quick lint docs api-docs check-gpu check-harness check-install check-speed check-xla
+.PHONY: install test-tools demo test test-quick lint docs api-docs check-clients check-gpu check-harness check-install check-speed check-xla
 
 install: .venv/installed
 
@@ -49,6 +49,12 @@ docs: install
 api-docs: install
 	$(BIN)/python scripts/docs/update_docs.py docs/api.md
 
+# Runs LiteLLM's, Haystack's and Cohere's clients, in an environment of their own, against a server on loopback.
+check-clients: install
+	test -x .venv-clients/bin/pip || $(PYTHON) -m venv .venv-clients
+	.venv-clients/bin/pip install litellm==1.115.1 haystack-ai==3.4.1 huggingface-api-haystack==3.1.0 cohere==7.4.0
+	$(BIN)/pytest tests/serving/check_clients.py
+
 # Trains tiny models of every kind on a CUDA GPU, in each precision, and compares their scores with the CPU's.
 check-gpu: install
 	$(BIN)/pytest tests/check_gpu.py
@@ -66,7 +72,7 @@ check-speed: install
 	$(BIN)/python scripts/benchmarks/scoring.py .venv-peer/bin/python $(FAST) --stories 96 --output results/speed/score-fast.json
 	$(BIN)/python scripts/benchmarks/scoring.py .venv-peer/bin/python builtin:ranker --chapter --candidates 16 --output results/speed/score-ranker.json
 
-# Installs a wheel, a source archive and a git URL of the last commit, each into a fresh environment, and uses them.
+# Installs the last commit as a wheel and from a git URL into a fresh environment, and runs the README's example there.
 check-install: install
 	$(BIN)/python tests/check_install.py
 

@@ -82,6 +82,7 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
+            "sentence-transformers>=6.3",
             "tensorboard",
             "types-PyYAML",
         ],

@@ -80,14 +80,14 @@ def speedups() -> str:
 
 def reading() -> str:
     runs = read("reading.json")["runs"]
-    cells: dict[tuple[str, str], list[str]] = {}
-    for run in runs:
-        cells.setdefault((run["format"], run["reader"]), []).append(
-            f"{run['seconds']:.1f} s, {run['peak_memory_gb']:.2f} GB"
-        )
-    sizes = [f"{rows:,} rows" for rows in dict.fromkeys(run["rows"] for run in runs)]
-    how = {"iter_examples": "streamed", "load_examples": "loaded"}
-    return table(["Format", *sizes], [[f"{kind}, {how[reader]}", *values] for (kind, reader), values in cells.items()])
+    rows = max(run["rows"] for run in runs)
+
+    def cost(reader: str) -> str:
+        own = [run for run in runs if (run["rows"], run["reader"]) == (rows, reader)]
+        seconds, memory = [run["seconds"] for run in own], max(run["peak_memory_gb"] for run in own)
+        return f"in {min(seconds):.0f} to {max(seconds):.0f} seconds and {memory:.2f} GB"
+
+    return f"Depending on the format, {rows:,} rows stream {cost('iter_examples')}, and load {cost('load_examples')}."
 
 
 def xla() -> str:
