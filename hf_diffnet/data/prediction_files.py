@@ -90,7 +90,11 @@ def _has_header(rows: Sequence[Sequence[Any]]) -> bool:
 
 
 def _table_records(lines: Iterable[Any], path: Path) -> list[Record]:
-    rows = [(place, [cell.strip() if isinstance(cell, str) else cell for cell in cells]) for place, cells in lines]
+    rows = [
+        (place, [cell.strip() if isinstance(cell, str) else "" if cell is None else cell for cell in cells])
+        for place, cells in lines
+        if not all(map(is_blank, cells))
+    ]
     if rows and _has_header([cells for _, cells in rows]):
         names = [str(name) or f"Unnamed: {at}" for at, name in enumerate(rows.pop(0)[1])]  # as pandas calls them
     else:
@@ -110,10 +114,7 @@ def _records(file: IO[bytes], path: Path) -> list[Record]:
             raise DataError(f"{path} is past the limit of {limits.SMALL_BYTES:,} bytes for a submission.")
         file = archive.open(SUBMISSION)
     elif head(file).startswith(b"PK\x03\x04"):
-        rows: list[Any] = [
-            row for row in workbook_rows(file, str(path), ReadOptions()) if not all(map(is_blank, row[1]))
-        ]
-        return _table_records(((place, ["" if c is None else c for c in cells]) for place, cells in rows), path)
+        return _table_records(workbook_rows(file, str(path), ReadOptions()), path)
     if not head(file).startswith(b"PAR1"):
         text = open_text(file, str(path))
         if not re.search(r'\A\s*(\[\s*)?\{|\n\{"', text.read(4096)):

@@ -58,7 +58,7 @@ def seconds(work: str, off: int | None, given: argparse.Namespace, folder: Path)
         for _ in range(3 * (work == BUSY)):
             stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
         steps = max(1, given.steps // 3) if work == BUSY else given.steps
-        settings = {"max_steps": steps, "validation_fraction": 0, "precision": "fp32"}
+        settings: dict[str, Any] = {"max_steps": steps, "validation_fraction": 0, "precision": "fp32"}
         return train(given.recipe, train=given.data, output_dir=folder, overwrite=True, **settings)["training_seconds"]
 
 

@@ -127,9 +127,9 @@ def maximum_test(
         [_lean(table, values[:, blocks == at], of_text[blocks == at]) for at in np.unique(blocks)]
     )
     z = z / np.sqrt(np.where(learnt, LEARNT_INFLATION, 1))
-    strength, as_strong = np.where(learnt, z, np.abs(z)) - 1e-9, np.ones(len(z))
+    strength, as_strong = np.where(learnt, z, np.abs(z)), np.ones(len(z))
     for strongest in _luck(table, values, mean, spread, seed):
-        as_strong += len(strongest) - np.searchsorted(np.sort(strongest), strength)
+        as_strong += len(strongest) - np.searchsorted(np.sort(strongest) + 1e-9, strength)
         p_values = np.minimum(FAMILIES * as_strong / (DRAWS + 1), 1.0)
         if stop_early and p_values.min() >= ALPHA:
             return Significance(z, np.ones(len(z)))
