@@ -110,8 +110,8 @@ def slips(system: System, options: Options) -> dict[str, Any]:
 
 def snac(system: System, options: Options) -> dict[str, Any]:
     """A finding is right if it overlaps a span that any rater marked as such an error."""
-    outcomes, summaries = defaultdict(list), _half("SNaC_data", options.half)
-    for summary in Random(0).sample(summaries, options.rows or 30):
+    outcomes: dict[str, list[bool]] = defaultdict(list)
+    for summary in Random(0).sample(_half("SNaC_data", options.half), options.rows or 30):
         text, marked = "", []
         for part in summary.values():
             for error in (error for error in part["errors"] if error["span"] in part["text"]):

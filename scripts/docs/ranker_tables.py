@@ -6,10 +6,10 @@ from typing import Any
 from result_files import RESULTS, read, table
 from speed_tables import processor
 
-from hf_diffnet.storage.card import model_card
+from hf_diffnet.storage.card import model_card, rebuild_command
 from hf_diffnet.storage.folder import BUILTIN, MODEL_ID, SCORES, read_json
 
-BASELINES = {"Stock encoder": "nli"}
+BASELINES = {"Stock encoder": "nli", "GPT-2's PMI": "gpt2"}
 FIGURES = {
     "passages own_fits": "WritingPrompts: the author's next words fit",
     "passages other_fits": "Another story's words fit",
@@ -105,7 +105,9 @@ def builtin_card() -> str:
     """The card that training wrote, with its sources, and with what was measured once the model was frozen."""
     scores = read_json(BUILTIN / "ranker" / SCORES)
     scores["data"]["text"]["terms"] = "Its sources are listed below."
-    card = str(model_card(scores))
+    first = rebuild_command(read("ranker/first_run.json")).replace("out/model", "out/first")
+    card = str(model_card(scores)).replace("```sh\n", f"```sh\n{first}\n").replace("EARLIER_MODEL", "out/first")
+    card = card.replace("This command rebuilds", "These commands rebuild").replace("It ran on", "The second ran on")
     card = card.replace(f'load_model("{MODEL_ID}")', "load_model()").replace(f" --push-to-hub {MODEL_ID}", "")
     measured = f"`scripts/benchmarks/ranker.py` measured this. The chapters are model-written.\n\n{ranker_figures()}"
     sources = Path(__file__).with_name("ranker_sources.md").read_text(encoding="utf-8")
