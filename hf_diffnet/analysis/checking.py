@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from rapidfuzz import fuzz
+from scipy.special import expit, logit
 from tqdm.auto import tqdm
 
 from ..data.examples import Example
@@ -24,7 +25,7 @@ from .check_report import CheckReport
 # In words. Near the start, where reading is cheap, a passage is at most this share of what came before it.
 PASSAGE, PASSAGE_SHARE, RECENT, RECALLED = 30, 0.12, 140, 90
 # Faults are rarer in a story than among the candidates that calibrate a model, so their odds are divided by these.
-RARITY = {"conflict": 1.0, "misfit": 20.0}
+RARITY = {"conflict": 2.2, "misfit": 40.0}
 REPEAT_WORDS, REPEAT_LIKENESS = 7, 0.85
 ROWS_AT_A_TIME = 16
 
@@ -102,37 +103,41 @@ class Checking:
         own, earlier = self._holder(conflict["text"], passage.own), self._holder(conflict["earlier"], passage.context)
         return self._finding("conflict", own, _in_a_story(conflict["probability"], "conflict"), earlier)
 
-    def _judged(self, passage: Passage, found: Prediction, judge: Judge) -> tuple[float, Finding | None]:
-        """The passage's fit, and what is wrong with it. A scene need not follow on from the last one."""
+    def _fault(self, passage: Passage, fit: float | None, conflict: Conflict | None, judge: Judge) -> Finding | None:
+        if conflict and (finding := self._conflict(passage, conflict))["probability"] >= 0.5:
+            return finding
+        if fit is None or (probability := _in_a_story(1 - fit, "misfit")) < 0.5:
+            return None
+        alone = judge(list(map(self._row, self._one_by_one(passage)))) if len(passage.own) > 1 else []
+        return self._finding("misfit", passage.own[np.argmin([one.logits[0] for one in alone] or [0])], probability)
+
+    def _fit(self, passage: Passage, found: Prediction) -> float | None:
+        """A scene need not follow on from the last one, so only a conflict counts against its start."""
         if found.fit is None:
             raise ModelError("A check needs a model that has a fit, such as builtin:ranker.")
-        (fit,), (conflict,) = found.fit, found.conflicts
-        if self.sentences[passage.own.start].opens_scene:
-            fit = 1 - conflict["probability"] if conflict else 1.0
-        if conflict and (finding := self._conflict(passage, conflict))["probability"] >= 0.5:
-            return fit, finding
-        if (probability := _in_a_story(1 - fit, "misfit")) < 0.5:
-            return fit, None
-        alone = judge(list(map(self._row, self._one_by_one(passage)))) if len(passage.own) > 1 else [found]
-        return fit, self._finding("misfit", passage.own[np.argmin([one.logits[0] for one in alone])], probability)
+        if not self.sentences[passage.own.start].opens_scene:
+            return found.fit[0]
+        return 1 - found.conflicts[0]["probability"] if found.conflicts[0] else None
 
     def report(self, judge: Judge, progress: bool = False) -> CheckReport:
         """`judge` is a system's."""
-        fits, cut, findings = [], [], dict[int, Finding]()
+        fits, sizes, cut, findings = [], [], [], dict[int, Finding]()
         with tqdm(total=len(self.rows), desc="Checking", unit="passage", delay=3, disable=not progress) as bar:
             for start in range(0, len(self.rows), ROWS_AT_A_TIME):
                 some = slice(start, start + ROWS_AT_A_TIME)
                 for passage, found in zip(self.passages[some], judge(self.rows[some]), strict=True):
-                    fit, finding = self._judged(passage, found, judge)
-                    repeats = list(self._repeats(passage))
+                    if (fit := self._fit(passage, found)) is not None:
+                        fits.append(fit)
+                        sizes.append(1 + sum(len(self.words[at]) for at in passage.own))
+                    finding, repeats = self._fault(passage, fit, found.conflicts[0], judge), self._repeats(passage)
                     # A sentence has one finding. A repeat is plain to see, so it stands in place of the model's.
                     findings |= {one["start"]: one for one in filter(None, [finding, *repeats])}
-                    fits.append(fit)
                     cut += found.cut
                 bar.update(len(self.rows[some]))
         warn_of_cuts(cut)
         ordered = sorted(findings.values(), key=lambda finding: -finding["probability"])
-        return CheckReport({"score": float(np.mean(fits)), "findings": ordered}, self.text)
+        score = expit(np.average(logit(np.clip(fits, 1e-3, 1 - 1e-3)), weights=sizes)) if fits else 1
+        return CheckReport({"score": float(score), "findings": ordered}, self.text)
 
 
 def check(text: str, model: Models | None = None, *, progress: bool = True) -> CheckReport:

@@ -168,11 +168,13 @@ def forks(held_out: bool, rng: Random) -> Iterator[Lesson]:
         yield Lesson("forks", [story], candidates, 80 if far else None, latest)
 
 
+def twin_lines() -> list[list[str]]:
+    return [line.split("\t") for path in sorted(WRITTEN.glob("*.tsv")) for line in path.read_text("utf-8").splitlines()]
+
+
 def twins(rng: Random) -> Iterator[Lesson]:
     """Several facts make a story. Each has a later sentence that keeps to it, and a twin of that one that doesn't."""
-    lines = [
-        line.split("\t") for path in sorted(WRITTEN.glob("*.tsv")) for line in path.read_text("utf-8").splitlines()
-    ]
+    lines = twin_lines()
     rng.shuffle(lines)
     while lines:
         recalled = rng.random() < 0.3

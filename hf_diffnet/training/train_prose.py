@@ -1,6 +1,6 @@
 """Training a model of the `prose` layout on its lessons, and calibrating its two faults."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import partial
 from itertools import islice
@@ -25,15 +25,16 @@ from ..systems.encoded import row_shape
 from .job import Job
 from .lessons import Lesson, forks, from_rows, passages, scenes, twins
 from .loop import Progress, Task
+from .planted import planted, redescribed
 
 # For each kind of candidate, whether it is a misfit and whether it is a conflict. ORDER: only more so than its rival.
 UNKNOWN, NO, YES, ORDER = range(4)
 _TARGETS = {"good": (NO, NO), "agrees": (UNKNOWN, NO), "later": (ORDER, NO), "misfit": (YES, NO)}
 _TARGETS |= {"wrong": (YES, UNKNOWN), "conflict": (UNKNOWN, YES)}
 # For each fault: its kinds of candidate, and how many of them the calibration allows for beside each good one.
-POOL = ((("misfit", "wrong"), 1.0), (("conflict",), 0.5))
-# Of the written lessons: forks, scenes and twins.
-WRITTEN_SHARES = (5, 1, 1)
+POOL = ((("misfit", "wrong"), 0.7), (("conflict",), 0.3))
+# Of the written lessons: forks, scenes, twins, planted twins and changed descriptions.
+WRITTEN_SHARES = (5, 2, 1, 7, 5)
 WORDS_FOR_A_PASSAGE = 40
 HELD_OUT_PASSAGES, FEWEST_HELD_OUT_WRITTEN = 200, 60
 
@@ -129,16 +130,25 @@ def _passage_count(texts: Sequence[list[str]], most: int) -> int:
     return min(most, -(-sum(len(sentence.split()) for text in texts for sentence in text) // WORDS_FOR_A_PASSAGE))
 
 
-def _endless(lessons: Callable[[Random], Iterator[Lesson]], rng: Random) -> Iterator[Lesson]:
+def _written(texts: Sequence[list[str]], rng: Random) -> Iterator[Lesson]:
+    makers = (
+        partial(forks, False),
+        partial(scenes, False),
+        twins,
+        partial(planted, texts),
+        partial(redescribed, texts),
+    )
+    waiting: list[list[Lesson]] = [[] for _ in makers]
+    shares = list(WRITTEN_SHARES)
     while True:
-        some = list(lessons(rng))
-        yield from rng.sample(some, len(some))
-
-
-def _written(rng: Random) -> Iterator[Lesson]:
-    kinds = [_endless(lessons, rng) for lessons in (partial(forks, False), partial(scenes, False), twins)]
-    while True:
-        yield next(rng.choices(kinds, WRITTEN_SHARES)[0])
+        (kind,) = rng.choices(range(len(makers)), shares)
+        if not waiting[kind]:
+            rng.shuffle(made := list(makers[kind](rng)))
+            waiting[kind] = made
+        if waiting[kind]:
+            yield waiting[kind].pop()
+        else:
+            shares[kind] = 0
 
 
 def lessons_of(recipe: TransformerRecipe, job: Job, epoch: int) -> list[Lesson]:
@@ -147,7 +157,7 @@ def lessons_of(recipe: TransformerRecipe, job: Job, epoch: int) -> list[Lesson]:
         *from_rows(job.splits.train, recipe.junk_endings, recipe.variation, f"{recipe.seed} {epoch}"),
         *passages(texts, _passage_count(texts, recipe.passages), rng),
     ]
-    return [*own, *islice(_written(rng), round(recipe.written_lessons * len(own)))]
+    return [*own, *islice(_written(texts, rng), round(recipe.written_lessons * len(own)))]
 
 
 def _held_out_faults(system: DiffNetSystem, recipe: TransformerRecipe, job: Job) -> list[tuple[Lesson, np.ndarray]]:
@@ -158,7 +168,8 @@ def _held_out_faults(system: DiffNetSystem, recipe: TransformerRecipe, job: Job)
         *passages(texts, _passage_count(texts, HELD_OUT_PASSAGES), rng),
     ]
     written = [*scenes(True, rng), *forks(True, rng)] if recipe.written_lessons else []
-    held += rng.sample(written, min(len(written), max(FEWEST_HELD_OUT_WRITTEN, len(held) // 2)))
+    held += rng.sample(written, min(len(written), max(FEWEST_HELD_OUT_WRITTEN, len(held) // 4)))
+    held += islice(redescribed(texts, rng), len(held) // 8 if recipe.written_lessons else 0)
 
     def faults(batch: dict[str, Tensor]) -> Tensor:
         return _worst_faults(read(model.encoder.transformer, model.head, batch), batch)
@@ -187,7 +198,9 @@ def calibrate(system: DiffNetSystem, recipe: TransformerRecipe, job: Job) -> dic
             if any(one.kind in kinds for one in lesson.candidates) or not column
             for one, row in zip(lesson.candidates, rows, strict=True)
         ]
-        good, bad = ([value for kind, value in pairs if kind in wanted] for wanted in (("good",), kinds))
+        good, bad = (
+            [value for kind, value in pairs if kind in wanted] for wanted in (("good", "agrees")[: column + 1], kinds)
+        )
         lines[column] = _line(good, bad, share)
     system.model.config.fault_lines = lines
     outcomes: dict[str, list[bool]] = {}
@@ -196,7 +209,7 @@ def calibrate(system: DiffNetSystem, recipe: TransformerRecipe, job: Job) -> dic
         for candidate, own in zip(lesson.candidates, odds, strict=True):
             name, won = (
                 ("fits", own <= 0)
-                if candidate.kind == "good"
+                if candidate.kind in ("good", "agrees")
                 else (f"beats_{candidate.kind}", odds[candidate.rival] < own)
             )
             outcomes.setdefault(f"{lesson.source}_{name}", []).append(won)

@@ -50,7 +50,7 @@ def _half(name: str, half: str) -> list[Any]:
 def _as_typed(tokenised: str) -> str:
     text = re.sub(r"\[[A-Z]+\]", lambda tag: NAMES.get(tag[0], tag[0]), tokenised)
     text = re.sub(r" ['’] (?=(?:s|t|m|d|ll|re|ve)\b)", " '", text).replace(" n 't", " n't")
-    return re.sub(r" (?=[.,!?])", "", TreebankWordDetokenizer().detokenize(text.split()))
+    return re.sub(r" (?=[.,!?”])|(?<=“) ", "", TreebankWordDetokenizer().detokenize(text.split()))
 
 
 def _rated(name: str, half: str, most: int) -> list[tuple[str, float]]:
@@ -75,7 +75,7 @@ def _log_likelihoods(texts: list[str]) -> Iterator[float]:
 def openmeva(system: System, options: Options) -> dict[str, Any]:
     """Pearson's correlation with people's mean rating."""
     figures = {}
-    for name, most in (("roc", 500), ("wp", 160)):
+    for name, most in (("roc", 500), ("wp", 150)):
         texts, ratings = map(list, zip(*_rated(name, options.half, options.rows or most), strict=True))
         predictors = {
             "check": [check(text, system, progress=False).score for text in texts],

@@ -17,7 +17,7 @@ from hf_diffnet import DataError, RecipeError, load_examples, load_model, train
 from hf_diffnet.data.prose import load_prose
 from hf_diffnet.data.text import wording
 from hf_diffnet.modeling.sentences_diffnet import prose_sentences
-from hf_diffnet.training import lessons, train_prose
+from hf_diffnet.training import lessons, planted, train_prose
 from hf_diffnet.training.lessons import Candidate, Lesson
 
 BOOK = "# One\n\n" + "\n\n".join(" ".join(row["story"]) for row in TRAIN[:30]) + " Zoë’s café shut."
@@ -73,7 +73,7 @@ def test_a_twin_is_marked_where_it_differs_and_points_to_its_fact(tiny):
 
 @pytest.mark.slow
 def test_training_teaches_a_conflict_and_which_sentence_it_is_with(tiny, tmp_path, monkeypatch):
-    def taught(rng):
+    def taught(_texts, rng):
         while True:
             story = rng.sample(["We left.", "It rained.", "He had no dog.", "It was late."], 4)
             yield Lesson(
@@ -184,3 +184,17 @@ def test_conflicts_are_calibrated_against_their_own_twins_and_not_against_easier
 
     slope, intercept = line(500)
     assert [slope, intercept] == line(0) and 3 < -intercept / slope < 4.5
+
+
+def test_a_planted_or_changed_fact_is_in_its_story_and_only_the_twin_breaks_it():
+    texts = [["We came late.", "The green door was shut.", "Nobody spoke.", "I tried the green door."] + ["Rain."] * 40]
+    for seed in range(20):
+        (changed,) = planted.redescribed(texts, Random(seed))
+        good, twin = changed.candidates
+        colour = twin.fact.split()[1]
+        assert twin.fact in changed.story and f"{colour} door" in good.text and f"{colour} door" not in twin.text
+    lesson, twins = next(planted.planted(texts, Random(0))), {line[0]: line[1:] for line in lessons.twin_lines()}
+    assert set(lesson.story) & set(texts[0]) and len(lesson.candidates) == 2 * planted.FACTS
+    for twin in lesson.candidates[1::2]:
+        agrees, breaks = twins[twin.fact]
+        assert twin.fact in lesson.story and agrees in lesson.candidates[twin.rival].text and breaks in twin.text

@@ -1,17 +1,17 @@
 format_version: 1
 system: transformer
 name: ranker
-seed: 0
+seed: 1
 validation_fraction: 0.1
 split_seed: 0
 epochs: 1
-max_steps: 850
+max_steps: 150
 patience: 2
 keep_last_epoch: false
-batch_size: 8
+batch_size: 6
 gradient_accumulation: 1
 group_by_length: true
-learning_rate: 0.0008
+learning_rate: 0.00025
 head_learning_rate: null
 weight_decay: 0.01
 warmup: 0.05
@@ -44,4 +44,4 @@ junk_endings: 2
 variation: 0.05
 fit_loss_weight: 1.0
 passages: 3400
-written_lessons: 0.65
+written_lessons: 1.5
