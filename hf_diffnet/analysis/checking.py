@@ -46,8 +46,8 @@ class Passage(NamedTuple):
     context: list[int]
 
 
-def _in_a_story(probability: float, kind: Kind) -> float:
-    return probability / (probability + (1 - probability) * RARITY[kind])
+def _lowered(probability: float, rarity: float) -> float:
+    return probability / (probability + (1 - probability) * rarity)
 
 
 class Checking:
@@ -101,12 +101,14 @@ class Checking:
 
     def _conflict(self, passage: Passage, conflict: Conflict) -> Finding:
         own, earlier = self._holder(conflict["text"], passage.own), self._holder(conflict["earlier"], passage.context)
-        return self._finding("conflict", own, _in_a_story(conflict["probability"], "conflict"), earlier)
+        # The less there is to contradict, the fewer false alarms there are to allow for.
+        rarity = RARITY["conflict"] ** min(1, sum(len(self.words[at]) for at in passage.context) / RECENT)
+        return self._finding("conflict", own, _lowered(conflict["probability"], rarity), earlier)
 
     def _fault(self, passage: Passage, fit: float | None, conflict: Conflict | None, judge: Judge) -> Finding | None:
         if conflict and (finding := self._conflict(passage, conflict))["probability"] >= 0.5:
             return finding
-        if fit is None or (probability := _in_a_story(1 - fit, "misfit")) < 0.5:
+        if fit is None or (probability := _lowered(1 - fit, RARITY["misfit"])) < 0.5:
             return None
         alone = judge(list(map(self._row, self._one_by_one(passage)))) if len(passage.own) > 1 else []
         return self._finding("misfit", passage.own[np.argmin([one.logits[0] for one in alone] or [0])], probability)

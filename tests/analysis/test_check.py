@@ -40,6 +40,11 @@ def test_each_fault_is_found_in_its_own_sentence_however_far_back_its_source_is(
     assert found(FACT, *FILLER[:between], JUNK, *FILLER[between : between + after]) == [("misfit", JUNK, None)]
 
 
+def test_a_conflict_is_doubted_more_after_more_text():
+    near, far = (check(" ".join([FACT, *FILLER[:n], SLIP]), Reader()).findings[0]["probability"] for n in (0, 99))
+    assert 0.9 > near > far == pytest.approx(9 / (9 + checking.RARITY["conflict"]))
+
+
 def test_a_new_scene_need_not_follow_on_but_must_keep_to_the_facts():
     assert check(f"{FACT}\n\n* * *\n\n{JUNK}", Reader()).to_dict() == {"score": 1.0, "findings": []}
     assert found(FACT, "\n\n# Two\n\n", SLIP) == [("conflict", SLIP, FACT)]
