@@ -123,8 +123,8 @@ def snac(system: System, options: Options) -> dict[str, Any]:
             ours, theirs = [one for one in findings if one["kind"] == kind], [one for one in marked if one[0] == label]
             meets = [[one["start"] < end and start < one["end"] for _, start, end in theirs] for one in ours]
             table = np.array(meets, bool).reshape(len(ours), len(theirs))
-            outcomes[f"{kind}_precision"] += table.any(1).tolist()
-            outcomes[f"{kind}_recall"] += table.any(0).tolist()
+            outcomes[f"{kind}_precision"] += map(bool, np.any(table, 1))
+            outcomes[f"{kind}_recall"] += map(bool, np.any(table, 0))
     return shares({name: won for name, won in outcomes.items() if won})
 
 

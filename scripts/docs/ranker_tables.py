@@ -9,7 +9,7 @@ from speed_tables import processor
 from hf_diffnet.storage.card import model_card, rebuild_command
 from hf_diffnet.storage.folder import BUILTIN, MODEL_ID, SCORES, read_json
 
-BASELINES = {"Stock encoder": "nli", "GPT-2's PMI": "gpt2"}
+BASELINES = {"Stock encoder": "nli"}
 FIGURES = {
     "passages own_fits": "WritingPrompts: the author's next words fit",
     "passages other_fits": "Another story's words fit",
