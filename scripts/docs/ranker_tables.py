@@ -97,7 +97,8 @@ def ranker_speed() -> str:
     return table(header, [line(side.split()[1]) for side in timed["ours"]]) + (
         f"\n\n`make check-speed` takes the median of {timed['rounds']} rounds, with the same encoder, on two cores of "
         f"an {processor(timed['hardware'])}. A story of {scale['words']:,} words with {scale['candidates']} candidates "
-        f"takes {scale['seconds']:.0f} seconds and {scale['peak_memory_gb']:.1f} GB in fp32."
+        f"takes {scale['seconds']:.0f} seconds and {scale['peak_memory_gb']:.1f} GB in fp32, "
+        f"on an {processor(read('ranker/scale.json')['hardware'])}."
     )
 
 
