@@ -10,6 +10,7 @@ from .options import (
     add_model_options,
     add_report_options,
     check_outputs,
+    exit_status,
     failing_kinds,
     placed,
     read_options,
@@ -53,7 +54,7 @@ def _failing_kinds(arguments: argparse.Namespace) -> set[str]:
 
     kinds = failing_kinds(arguments, KINDS)
     for kind, needed in (("overlap", "train"), ("near_overlap", "train"), ("seen_in_training", "model")):
-        if kind in kinds and kinds != set(KINDS) and not getattr(arguments, needed):
+        if kind in kinds and not getattr(arguments, needed):
             raise DiffNetError(f"--fail-on {kind} could never fail without --{needed}.")
     return kinds
 
@@ -92,4 +93,4 @@ def run(arguments: argparse.Namespace) -> int:
         raise DataError(f"{arguments.hard_rows} was not written, because the audit found no hard rows.")
     if arguments.clean and not report.clean_rows:
         raise DataError(f"{arguments.clean} was not written, because every row was dropped. {dropped} says why.")
-    return int(any(finding["kind"] in failing for finding in report.to_dict()["findings"]))
+    return exit_status(failing, report.to_dict()["findings"])

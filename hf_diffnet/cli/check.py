@@ -8,7 +8,7 @@ from ..data import limits
 from ..data.prose import read_text
 from ..errors import DataError
 from ..files import write_text
-from .options import add_model_options, add_report_options, check_outputs, failing_kinds, load
+from .options import add_model_options, add_report_options, check_outputs, exit_status, failing_kinds, load
 from .process import outliving_readers
 
 
@@ -46,4 +46,4 @@ def run(arguments: argparse.Namespace) -> int:
             print(json.dumps({"file": name, **report.to_dict()}) if arguments.json else report, flush=True)
     if arguments.output:
         write_text(arguments.output, one_page(reports))
-    return int(any(finding["kind"] in failing for report in reports for finding in report.findings))
+    return exit_status(failing, (finding for report in reports for finding in report.findings))

@@ -3,7 +3,7 @@
 import argparse
 import json
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -163,7 +163,11 @@ def failing_kinds(arguments: argparse.Namespace, known: Collection[str]) -> set[
     kinds = set() if arguments.fail_on is None else set(map(str.strip, arguments.fail_on.split(",")))
     if unknown := sorted(kinds - {"any", *known}):
         raise DiffNetError(f"--fail-on takes any, or some of {', '.join(known)}. It doesn't know {unknown[0]!r}.")
-    return set(known) if "any" in kinds else kinds
+    return kinds
+
+
+def exit_status(failing: set[str], findings: Iterable[Mapping[str, Any]]) -> int:
+    return int(any("any" in failing or finding["kind"] in failing for finding in findings))
 
 
 def check_outputs(

@@ -111,3 +111,8 @@ def test_explain_takes_the_first_rows_of_a_large_file(capsys):
     assert main(["explain", "mine", "--data", "sample:train", "--first", "2", "--json"]) == 0
     stories = json.loads(capsys.readouterr().out)["stories"]
     assert [story["id"] for story in stories] == ["sample-train-001", "sample-train-002"]
+
+
+def test_a_kind_that_could_never_fail_is_refused_beside_any_too(cli):
+    status, _, error = cli("audit", "--data", "sample:test", "--fail-on", "any,overlap")
+    assert status == 2 and "could never fail without --train" in error
