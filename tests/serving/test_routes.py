@@ -251,7 +251,7 @@ def test_a_crash_keeps_its_details_in_the_log(client):
 
 def test_a_token_guards_every_post_and_leaves_health_open():
     with serving(SharedWords(), token="s3cret") as client:
-        for route, body in (("/predict", ROW), ("/rerank", QUERY), ("/check", {"text": STORY})):
+        for route, body in (("/predict", ROW), ("/rerank", QUERY), ("/explain", ROW), ("/check", {"text": STORY})):
             assert client.ask(route, body)[0] == 401
             assert client.ask(route, body, Authorization="bearer s3cret")[0] == 200
         for wrong in ("Bearer", "Bearer s3cre", "Bearer s3crets", "Bearer s3crét", "Basic s3cret", "s3cret"):

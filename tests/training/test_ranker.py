@@ -223,7 +223,5 @@ def test_the_built_in_ranker_is_small_and_of_todays_recipe():
     assert sum(path.stat().st_size for path in folder.glob("*.safetensors")) <= 12_000_000
     assert scores["data"]["train"]["name"] == "xstorycloze-en:train and xstorycloze-en:eval"
     assert scores["continued"] and scores["test"] is None
-    run = {
-        key: scores["recipe"][key] for key in ("seed", "max_steps", "batch_size", "learning_rate", "written_lessons")
-    }
+    run = {"seed": 1, "max_steps": 150, "batch_size": 6, "learning_rate": 2.5e-4, "written_lessons": 1.5}
     assert load_recipe(folder / "recipe.yaml") == load_recipe("ranker", adapter_only=True, **run)
