@@ -28,6 +28,7 @@ PASSAGE, PASSAGE_SHARE, RECENT, RECALLED = 30, 0.12, 140, 90
 RARITY = {"conflict": 2.2, "misfit": 40.0}
 REPEAT_WORDS, REPEAT_LIKENESS = 7, 0.85
 ROWS_AT_A_TIME = 16
+NEEDS_FIT = "A check needs a model that has a fit, such as builtin:ranker."
 
 Kind = Literal["conflict", "repeat", "misfit"]
 Judge = Callable[[Sequence[Example]], list[Prediction]]
@@ -116,7 +117,7 @@ class Checking:
     def _fit(self, passage: Passage, found: Prediction) -> float | None:
         """A scene need not follow on from the last one, so only a conflict counts against its start."""
         if found.fit is None:
-            raise ModelError("A check needs a model that has a fit, such as builtin:ranker.")
+            raise ModelError(NEEDS_FIT)
         if not self.sentences[passage.own.start].opens_scene:
             return found.fit[0]
         return 1 - found.conflicts[0]["probability"] if found.conflicts[0] else None

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import HTTPException
 
 from ..analysis import explanation
-from ..analysis.checking import Checking
+from ..analysis.checking import NEEDS_FIT, Checking
 from ..data.options import NoAnswers
 from ..errors import DataError
 from ..systems.base import row_to_rank
@@ -74,7 +74,7 @@ def check(text: str, system: Turns, _min_fit: float) -> Answer:
     """Find where a story goes wrong. The answer has the `score` and `findings` of `check --json`, and `cut`."""
     asked = bodies.Check.read(text)
     if not system.fit_line:
-        raise DataError("A check needs a model that has a fit, such as builtin:ranker.")
+        raise DataError(NEEDS_FIT)
     story = Checking(asked.text)
     system.plan(story.rows)
     report = story.report(system.judge)

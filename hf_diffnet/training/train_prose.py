@@ -1,6 +1,6 @@
 """Training a model of the `prose` layout on its lessons, and calibrating its two faults."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import partial
 from itertools import islice
@@ -31,10 +31,9 @@ from .planted import planted, redescribed
 UNKNOWN, NO, YES, ORDER = range(4)
 _TARGETS = {"good": (NO, NO), "agrees": (UNKNOWN, NO), "later": (ORDER, NO), "misfit": (YES, NO)}
 _TARGETS |= {"wrong": (YES, UNKNOWN), "conflict": (UNKNOWN, YES)}
-# For each fault: its kinds of candidate, and how many of them the calibration allows for beside each good one.
-POOL = ((("misfit", "wrong"), 0.7), (("conflict",), 0.3))
-# Of the written lessons: forks, scenes, twins, planted twins and changed descriptions.
-WRITTEN_SHARES = (5, 2, 1, 7, 5)
+# For each fault: the kinds of candidate without it and with it, and how many with it the calibration allows for beside
+# each good one.
+POOL = ((("good",), ("misfit", "wrong"), 0.7), (("good", "agrees"), ("conflict",), 0.3))
 WORDS_FOR_A_PASSAGE = 40
 HELD_OUT_PASSAGES, FEWEST_HELD_OUT_WRITTEN = 200, 60
 
@@ -131,24 +130,23 @@ def _passage_count(texts: Sequence[list[str]], most: int) -> int:
 
 
 def _written(texts: Sequence[list[str]], rng: Random) -> Iterator[Lesson]:
-    makers = (
-        partial(forks, False),
-        partial(scenes, False),
-        twins,
-        partial(planted, texts),
-        partial(redescribed, texts),
-    )
-    waiting: list[list[Lesson]] = [[] for _ in makers]
-    shares = list(WRITTEN_SHARES)
+    shares: dict[Callable[[Random], Iterator[Lesson]], int] = {
+        partial(forks, False): 5,
+        partial(scenes, False): 2,
+        twins: 1,
+        partial(planted, texts): 7,
+        partial(redescribed, texts): 5,
+    }
+    waiting = {make: list[Lesson]() for make in shares}
     while True:
-        (kind,) = rng.choices(range(len(makers)), shares)
-        if not waiting[kind]:
-            rng.shuffle(made := list(makers[kind](rng)))
-            waiting[kind] = made
-        if waiting[kind]:
-            yield waiting[kind].pop()
-        else:
-            shares[kind] = 0
+        (make,) = rng.choices(list(shares), list(shares.values()))
+        if not waiting[make]:
+            waiting[make] = list(make(rng))
+            rng.shuffle(waiting[make])
+        if waiting[make]:
+            yield waiting[make].pop()
+        else:  # the texts give none of these
+            shares[make] = 0
 
 
 def lessons_of(recipe: TransformerRecipe, job: Job, epoch: int) -> list[Lesson]:
@@ -190,7 +188,7 @@ def calibrate(system: DiffNetSystem, recipe: TransformerRecipe, job: Job) -> dic
     """Set the model's `fault_lines`. Gives them, and how good candidates fare on the held-out lessons."""
     held = _held_out_faults(system, recipe, job)
     lines = [[1.0, 0.0], [1.0, 0.0]]
-    for column, (kinds, share) in enumerate(POOL * recipe.calibrate):
+    for column, (good_kinds, kinds, share) in enumerate(POOL * recipe.calibrate):
         # Only a fault's own lessons count. A good twin touches a fact, so it looks more like a conflict than most text.
         pairs = [
             (one.kind, row[column])
@@ -198,9 +196,7 @@ def calibrate(system: DiffNetSystem, recipe: TransformerRecipe, job: Job) -> dic
             if any(one.kind in kinds for one in lesson.candidates) or not column
             for one, row in zip(lesson.candidates, rows, strict=True)
         ]
-        good, bad = (
-            [value for kind, value in pairs if kind in wanted] for wanted in (("good", "agrees")[: column + 1], kinds)
-        )
+        good, bad = ([value for kind, value in pairs if kind in wanted] for wanted in (good_kinds, kinds))
         lines[column] = _line(good, bad, share)
     system.model.config.fault_lines = lines
     outcomes: dict[str, list[bool]] = {}

@@ -7,8 +7,6 @@ HF_DIFFNET_DATA holds `rated/mans_roc.json.gz`, `rated/mans_wp.json.gz`, `rated/
 """
 
 import argparse
-import gzip
-import json
 import re
 import sys
 import time
@@ -42,11 +40,6 @@ NAMES = {"[MALE]": "Tom", "[FEMALE]": "Anna", "[NEUTRAL]": "Sam"}
 SNAC_KINDS = {"conflict": "InconE", "repeat": "RepE"}
 
 
-def _half(name: str, half: str) -> list[Any]:
-    items = json.loads(gzip.decompress(sets.data_file(f"rated/{name}.json.gz").read_bytes()))
-    return list(items.values())[sets.HALVES.index(half) :: 2]
-
-
 def _as_typed(tokenised: str) -> str:
     text = re.sub(r"\[[A-Z]+\]", lambda tag: NAMES.get(tag[0], tag[0]), tokenised)
     text = re.sub(r" ['’] (?=(?:s|t|m|d|ll|re|ve)\b)", " '", text).replace(" n 't", " n't")
@@ -57,7 +50,7 @@ def _rated(name: str, half: str, most: int) -> list[tuple[str, float]]:
     """ROC's prompt is its story's first sentence, and WritingPrompts' is no part of the story."""
     stories = [
         (_as_typed(f"{item['prompt'] * (name == 'roc')} {one['text']}"), float(np.mean(one["score"])))
-        for item in _half(f"mans_{name}", half)
+        for item in sets.rated(f"mans_{name}", half)
         for one in item["gen"].values()
     ]
     return Random(0).sample(stories, min(most, len(stories)))
@@ -111,7 +104,7 @@ def slips(system: System, options: Options) -> dict[str, Any]:
 def snac(system: System, options: Options) -> dict[str, Any]:
     """A finding is right if it overlaps a span that any rater marked as such an error."""
     outcomes: dict[str, list[bool]] = defaultdict(list)
-    for summary in Random(0).sample(_half("SNaC_data", options.half), options.rows or 30):
+    for summary in Random(0).sample(sets.rated("SNaC_data", options.half), options.rows or 30):
         text, marked = "", []
         for part in summary.values():
             for error in (error for error in part["errors"] if error["span"] in part["text"]):

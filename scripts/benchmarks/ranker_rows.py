@@ -81,6 +81,11 @@ def book(name: str) -> Path:
     return data_file(f"prose/books/{name}.txt.gz")
 
 
+def rated(name: str, half: str) -> list[Any]:
+    items = json.loads(gzip.decompress(data_file(f"rated/{name}.json.gz").read_bytes()))
+    return list(items.values())[HALVES.index(half) :: 2]
+
+
 def example(story: Sequence[str], endings: Sequence[str], label: int = 0) -> Example:
     return {"id": "", "story": [" ".join(story)], "endings": list(endings), "label": label}
 
@@ -130,8 +135,7 @@ def passages(texts: Sequence[list[str]], others: Sequence[list[str]], count: int
 
 def cohesentia(half: str) -> Iterator[tuple[Example, bool]]:
     """Each sentence after the first on which all raters agree, and whether they found it coherent."""
-    stories = list(json.loads(gzip.decompress(data_file("rated/cohesentia_train.json.gz").read_bytes())).values())
-    for story in (story["IncrementalData"] for story in stories[HALVES.index(half) :: 2]):
+    for story in (story["IncrementalData"] for story in rated("cohesentia_train", half)):
         for at, sentence in enumerate(story["sentences"]):
             marked = {str(at) in reasons for reasons in story["reasons"].values()}
             if at and len(marked) == 1 and sentence.strip():

@@ -72,12 +72,6 @@ def first_answer() -> str:
     return table([f"Seconds with `{found['recipe']['name']}`", "One story", f"{found['rows']:,} stories"], lines)
 
 
-def speedups() -> str:
-    found = read("speed/speedups.json")
-    lines = [[run["speedup"], run["work"], f"{run['without'] / run['seconds']:.2f}×"] for run in found["runs"]]
-    return table([f"Speed-up of `{found['recipe']}`, {_maker(found['hardware'])}", "Work", "Gain"], lines)
-
-
 def reading() -> str:
     runs = read("reading.json")["runs"]
     rows = max(run["rows"] for run in runs)
@@ -97,4 +91,4 @@ def xla() -> str:
     return f"On `torch_xla`'s CPU device, tiny models compile {first} times in the first epoch and {later} times later."
 
 
-BLOCKS = (training, scoring, peer, precisions, first_answer, speedups, reading, xla)
+BLOCKS = (training, scoring, peer, precisions, first_answer, reading, xla)
