@@ -114,6 +114,7 @@ class Turns(System):
             self.plan(examples)
         parts = deque((number, part) for number, row in enumerate(examples) for part in self._parts(row))
         self.planned = max(self.planned, self.done + sum(work(part) for _, part in parts))
+        within(2 * WORK, self.planned, "characters of work, with the rows that its first answers called for")
         lane = self.small if self.planned <= SMALL else self.large
         found: list[list[Prediction]] = [[] for _ in examples]
         while parts:

@@ -2,6 +2,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from fastapi import HTTPException
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from serving_fakes import PATIENCE, SharedWords, reply, serving, wait_until
@@ -51,6 +52,14 @@ def test_work_is_counted_until_its_slice_ends_and_the_rest_is_dropped_when_its_c
         client.wait_for_queue(0)
         assert client.ask("/health?request=mine")[1].items() >= {"work": 0, "done": None}.items()
     assert len(system.batches) == 1
+
+
+def test_rows_that_no_plan_foresaw_are_limited_too(monkeypatch):
+    monkeypatch.setattr("hf_diffnet.serving.scheduler.WORK", work(row("one")))
+    turns = Turns(lane := Lane(SharedWords(), 0), lane)
+    assert turns.judge([row("one")]) and turns.judge([row("two")])
+    with pytest.raises(HTTPException, match="413.*first answers"):
+        turns.judge([row("three")])
 
 
 def while_busy(*requests):
