@@ -2,7 +2,7 @@
 
 the story, once    [CLS] older sentences… [SEP]
 a reading          [CLS] latest sentences… [SEP] a piece of a candidate [SEP]     it attends to the story too
-a recall           [CLS] far sentences like the piece… [SEP] the piece [SEP]      it attends to nothing else
+a recall           [CLS] opening and far sentences… [SEP] the piece [SEP]           it attends to nothing else
 """
 
 import math
@@ -138,6 +138,7 @@ class Story:
         split = _last(parts, min(latest, window))
         start = _last(parts, window)
         self.far, self.older, self.latest = parts[:start], parts[start:split], parts[split:]
+        self.opening = range(start - _last(self.far[::-1], PART))  # it sets facts, so it is always recalled
         self.memory = Memory()
         for part in self.far:
             self.memory.add(part.stems, len(part.ids))
@@ -167,7 +168,7 @@ class Story:
             yield *self._tokens([*self.latest, *before], parts[start:end]), 0
             if self.far:
                 recalled = self.memory.recall([part.stems for part in parts[start:end]], RECALL)
-                yield *self._tokens([self.far[at] for at in recalled], parts[start:end]), 1
+                yield *self._tokens([self.far[at] for at in sorted({*self.opening, *recalled})], parts[start:end]), 1
 
     def row(self, candidates: Sequence[str]) -> dict[str, Any]:
         """The model's inputs. `owners` says which candidate each reading is of, counted from 1."""

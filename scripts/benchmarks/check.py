@@ -31,11 +31,6 @@ from hf_diffnet.data.prose import read_text
 from hf_diffnet.environment import describe_environment, peak_memory_gb
 from hf_diffnet.files import write_json
 
-# builtin:ranker was trained on none of these books.
-BOOKS = {
-    "choosing": ("p-g-wodehouse_piccadilly-jim", "willa-cather_o-pioneers"),
-    "reporting": ("edith-wharton_the-age-of-innocence", "john-buchan_the-thirty-nine-steps"),
-}
 NAMES = {"[MALE]": "Tom", "[FEMALE]": "Anna", "[NEUTRAL]": "Sam"}
 SNAC_KINDS = {"conflict": "InconE", "repeat": "RepE"}
 
@@ -131,7 +126,7 @@ def books(system: System, options: Options) -> dict[str, Any]:
     runs = []
     for words in [options.rows] if options.rows else [5_000, 50_000]:
         text, started = (
-            "\n* * *\n".join(_opening(name, words // 2) for name in BOOKS[options.half]),
+            "\n* * *\n".join(_opening(name, words // 2) for name in sets.BOOKS[options.half]),
             time.perf_counter(),
         )
         kinds = Counter(finding["kind"] for finding in check(text, system).findings)
@@ -140,7 +135,7 @@ def books(system: System, options: Options) -> dict[str, Any]:
         timing = {"seconds": round(time.perf_counter() - started, 1), "peak_memory_gb": peak_memory_gb()}
         rate = {"findings": kinds, "in_1000_words": count / thousands, "interval": interval.tolist()}
         runs.append({"words": len(text.split()), **timing, **rate})
-    return {"books": BOOKS[options.half], "runs": runs}
+    return {"books": sets.BOOKS[options.half], "runs": runs}
 
 
 MEASUREMENTS = {measure.__name__: measure for measure in (openmeva, slips, snac, books)}

@@ -38,9 +38,7 @@ from hf_diffnet.training.junk import KINDS, Junk
 
 JUNK_IN_A_ROW = 5
 OTHER_CHAPTERS = 5
-# builtin:ranker was trained on none of these books.
-AUTHOR = "p-g-wodehouse_piccadilly-jim"
-OTHER_AUTHORS = ("edith-wharton_the-age-of-innocence", "john-buchan_the-thirty-nine-steps", "willa-cather_o-pioneers")
+AUTHOR, *OTHER_AUTHORS = sets.BOOKS["choosing"][0], *sets.BOOKS["reporting"], sets.BOOKS["choosing"][1]
 
 Options = argparse.Namespace
 Outcomes = Mapping[str, Sequence[bool]]
@@ -99,15 +97,34 @@ def chapters(system: System, options: Options) -> dict[str, Any]:
     return shares(outcomes)
 
 
-def far_facts(system: System, options: Options) -> dict[str, Any]:
-    """The twins again, with other chapters between the fact and the rest of its story."""
-    rows = sets.chapters(options.half)
+def _twins_after(system: System, rows: Sequence[dict[str, Any]], stories: Iterable[Sequence[str]]) -> dict[str, Any]:
     outcomes: dict[str, list[bool]] = defaultdict(list)
-    for at, row in enumerate(rows[: options.rows]):
+    for row, parts in zip(rows, stories, strict=False):
         twins = [row["endings"][row["kinds"].index(kind)] for kind in ("good", "contradiction")]
-        (found,) = system.judge([example([sets.with_far_fact(rows, at, OTHER_CHAPTERS)], twins)])
+        (found,) = system.judge([example(["\n\n".join(parts)], twins)])
         _twin_outcomes(outcomes, found, 0, 1, row["fact"])
     return shares(outcomes)
+
+
+def far_facts(system: System, options: Options) -> dict[str, Any]:
+    """The twins again, with the next chapters' stories between the fact and the rest of its own."""
+    rows = sets.chapters(options.half)
+    stories = (
+        [before + fact, *(row["story"] for row in (rows * 2)[at + 1 : at + 1 + OTHER_CHAPTERS]), after]
+        for at, (before, fact, after) in enumerate(map(sets.around_fact, rows))
+    )
+    return _twins_after(system, rows[: options.rows], stories)
+
+
+def _long_story() -> str:
+    return " ".join(sets.run_of(prose_sentences(read_text(sets.book(AUTHOR))), 1, 15_000))
+
+
+def first_line(system: System, options: Options) -> dict[str, Any]:
+    """The twins again, after the fact, 15,000 words of a book, and the rest of the chapter."""
+    rows, book = sets.chapters(options.half)[: options.rows], _long_story()
+    stories = ([fact, book, before + after] for before, fact, after in map(sets.around_fact, rows))
+    return _twins_after(system, rows, stories)
 
 
 def cohesentia(system: System, options: Options) -> dict[str, Any]:
@@ -164,15 +181,12 @@ def forms(system: System, options: Options) -> dict[str, Any]:
 
 
 def scale(system: System, options: Options) -> dict[str, Any]:
-    """A book of 15,000 words with a fact in its first line, and 100 paragraphs, of which two are twins."""
-    book = read_text(sets.book(AUTHOR))
-    story = " ".join(["Jimmy had never learned to swim.", *sets.run_of(prose_sentences(book), 1, 15_000)])
-    twins = [f"Jimmy {did}." for did in ("stayed out of the water, since he could not swim", "swam across the lake")]
-    paragraphs = [text for row in sets.chapters(options.half) for text in row["endings"]][: (options.rows or 100) - 2]
-    started = time.perf_counter()
-    ranked = {found["index"]: found for found in system.rank(story, twins + paragraphs)}
+    """The time and memory for 100 paragraphs after 15,000 words."""
+    paragraphs = [text for row in sets.chapters(options.half) for text in row["endings"]][: options.rows or 100]
+    story, started = _long_story(), time.perf_counter()
+    ranked = system.rank(story, paragraphs)
     figures = {"seconds": round(time.perf_counter() - started, 1), "peak_memory_gb": peak_memory_gb()}
-    return {"words": len(story.split()), "candidates": len(ranked), "twins": [ranked[0], ranked[1]], **figures}
+    return {"words": len(story.split()), "candidates": len(ranked), **figures}
 
 
 def adapt(system: System, options: Options) -> dict[str, Any]:
@@ -197,7 +211,7 @@ def adapt(system: System, options: Options) -> dict[str, Any]:
     }
 
 
-USUAL = (passages, chapters, far_facts, cohesentia, lengths, cloze, forms)
+USUAL = (passages, chapters, far_facts, first_line, cohesentia, lengths, cloze, forms)
 MEASUREMENTS: dict[str, Callable[[System, Options], dict[str, Any]]] = {m.__name__: m for m in (*USUAL, scale, adapt)}
 
 

@@ -21,6 +21,12 @@ HALVES = ("choosing", "reporting")
 # Model-written and model-labelled. No writer of the training text saw them.
 CHAPTERS = Path(__file__).with_name("chapters.jsonl")
 
+# builtin:ranker was trained on none of these.
+BOOKS = {
+    "choosing": ("p-g-wodehouse_piccadilly-jim", "willa-cather_o-pioneers"),
+    "reporting": ("edith-wharton_the-age-of-innocence", "john-buchan_the-thirty-nine-steps"),
+}
+
 FORMS: dict[str, Callable[[str], str]] = {
     "plain": str,
     "numbered": "1. {}".format,
@@ -94,12 +100,9 @@ def chapters(half: str) -> list[dict[str, Any]]:
     return [row for row in map(json.loads, CHAPTERS.read_bytes().splitlines()) if row["half"] == half]
 
 
-def with_far_fact(rows: Sequence[dict[str, Any]], at: int, others: int) -> str:
-    """A chapter with the stories of the next `others` put in after the sentence that sets its fact."""
-    story, fact = rows[at]["story"], rows[at]["fact"]
-    sentence = next((text for text in prose_sentences(story) if fact in text), fact)
-    filler = [rows[(at + step) % len(rows)]["story"] for step in range(1, others + 1)]
-    return story.replace(sentence, "\n\n".join([sentence, *filler, ""]), 1)
+def around_fact(row: dict[str, Any]) -> tuple[str, str, str]:
+    """A chapter's story before the sentence that sets its fact, that sentence, and the rest."""
+    return row["story"].partition(next((s for s in prose_sentences(row["story"]) if row["fact"] in s), row["fact"]))
 
 
 def writing_prompts(half: str) -> list[list[str]]:

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, nullcontext
 from importlib import import_module
@@ -75,16 +76,22 @@ if __name__ == "__main__":
     parser.add_argument("--data", default="v1.0:val")
     parser.add_argument("--steps", type=int, default=8, help="to train, and a third as many on the busy machine")
     parser.add_argument("--stories", type=int, default=160, help="to score")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--output", default=Path(__file__).parents[2] / "results/speed/speedups.json")
     given = parser.parse_args()
     tune_process(trains=False)
     import_module("hf_diffnet.training.train_diffnet")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "model")
-        usual = {work: measure(work, None, given, folder) for work in (TRAINING, SCORING, BUSY, STARTING)}
-        runs = [
-            {"speedup": name, "work": work, "seconds": usual[work], "without": measure(work, off, given, folder)}
-            for off, (name, work, _) in enumerate(SPEEDUPS)
-        ]
-    settings = {key: getattr(given, key) for key in ("recipe", "data", "steps", "stories")}
+        measure(TRAINING, None, given, folder)  # it warms the disk's cache, and leaves a model to score
+        times = defaultdict(list)
+        for _ in range(given.rounds):
+            for work in (TRAINING, SCORING, BUSY, STARTING):
+                for off in (None, *(at for at, speedup in enumerate(SPEEDUPS) if speedup[1] == work)):
+                    times[work, off].append(measure(work, off, given, folder))
+    runs = [
+        {"speedup": name, "work": work, "seconds": times[work, None], "without": times[work, off]}
+        for off, (name, work, _) in enumerate(SPEEDUPS)
+    ]
+    settings = {key: getattr(given, key) for key in ("recipe", "data", "steps", "stories", "rounds")}
     write_json(given.output, {**settings, "runs": runs, **describe_environment()})

@@ -7,6 +7,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+import joblib
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -148,3 +150,15 @@ def test_the_chapters_are_counted_against_a_model_whose_answers_are_known(monkey
     assert [found[name]["share"] for name in names] == [1, 1, 0, 0, 1]
     assert found["good_first"]["share"] == sum("drift" not in row["kinds"] for row in rows) / len(rows)
     assert len(rows) == len(ranker.sets.chapters("choosing")) >= 75
+
+
+def test_the_best_epoch_is_sought_among_every_epochs_accuracy_on_test(run_script, tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_DIFFNET_DATA", str(tmp_path))
+    rows = [row for row in TRAIN if len(row["story"]) == 4]
+    write_official(tmp_path / "cloze_test_val__spring2016.csv", rows[:20])
+    write_official(tmp_path / "cloze_test_test__spring2016.csv", rows[20:27])
+    with joblib.parallel_config("sequential"):
+        found = run_script("best_epoch.py", "--seeds=2", f"--set=vectors={tiny.vectors()}", "--set=lstm_size=6")
+    right = np.array(found["test_accuracies_by_seed_and_epoch"]) * 7
+    assert right.shape == (2, 14) and right == pytest.approx(right.round())
+    assert [found["data"][split]["rows"] for split in ("train", "validation")] == [20, 7]

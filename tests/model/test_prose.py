@@ -123,10 +123,15 @@ def test_every_token_of_a_long_candidate_is_read_and_its_worst_piece_counts(syst
     assert whole[0] == pytest.approx(pieces.min(), abs=1e-5) and np.ptp(pieces) > 0.01
 
 
-def test_a_fact_in_the_first_line_of_a_long_story_is_recalled_and_the_story_is_read_once(system):
-    story, shapes = " ".join(["Quentin had sold the zeppelin.", *SENTENCES * 3]), []
-    row = system.processor.story(story).row(["He flew the zeppelin home."])
-    assert row["recalls"] == [0, 1] and row["sentence_ids"][1][1] == 1
+def test_a_long_storys_opening_is_recalled_with_no_shared_word_and_a_later_fact_by_its_words(system):
+    story = ["Quentin was dead.", *SENTENCES, "They had sold the zeppelin.", *SENTENCES * 3]
+    row = system.processor.story(story).row([f"{SENTENCES[40]} The zeppelin flew."])
+    recalled = {number for kind, number in zip(row["segment_ids"][1], row["sentence_ids"][1], strict=True) if kind == 1}
+    assert row["recalls"] == [0, 1] and {1, len(SENTENCES) + 2} <= recalled
+
+
+def test_a_long_story_is_read_once(system):
+    story, shapes = " ".join(SENTENCES * 3), []
     layer = system.model.encoder.transformer.encoder.layer[0].intermediate
     with layer.register_forward_hook(lambda _, given, __: shapes.append(len(given[0]))):
         ranked = system.rank(story, [f"He won {n} times." for n in range(200)])
