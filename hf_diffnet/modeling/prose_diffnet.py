@@ -56,7 +56,7 @@ class _Block:
         self.visible = real if seen is None else torch.cat([seen, real], 1)
         self.packing = Packing(None if torch.jit.is_tracing() else real, rounded=False)
         self.is_story = seen is None
-        self.memory: list[tuple[Tensor, Tensor]] = []  # a story's keys and values in each layer, (heads, tokens, D)
+        self.memory: dict[int, tuple[Tensor, Tensor]] = {}  # a story's keys and values by layer, (heads, tokens, D)
         self.pointers: Any = 0  # where a reading's tokens point: a learnt mix of the upper layers' attention
         self.states = ids
 
@@ -103,7 +103,7 @@ class _Encoder:
             to_story, to_own = scores.softmax(-1).split([before, tokens], -1)
             context = _times(to_story, story[1].transpose(1, 2)) + to_own @ value
         if block.is_story:
-            block.memory.append((key[:, 0], value[:, 0]))
+            block.memory[depth] = key[:, 0], value[:, 0]
         elif depth >= len(self.pointer) // 2:
             parts = [earlier, content] if story else [content]
             mixed = [(self.pointer[depth, None] @ part.flatten(1)).reshape(part.shape[1:]) for part in parts]
@@ -127,6 +127,8 @@ class _Encoder:
             else:
                 split = zip(blocks, *(whole.split(sizes) for whole in projected), strict=False)
                 context = torch.cat([*(self._attend(depth, *one) for one in split), spare.to(states.dtype)])
+                for story in [block for block in blocks if block.is_story][:-1]:
+                    story.memory.clear()  # only the last story can have readings in a later pass
             attended = layer.attention.output(context, states)
             states = layer.output(layer.intermediate(attended), attended)
         for block, last in zip(blocks, [states] if sizes is None else states.split(sizes), strict=False):

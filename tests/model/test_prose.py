@@ -69,6 +69,15 @@ def test_a_verdict_depends_on_no_other_candidate_and_no_other_row(system, story,
     assert system.judge(rows)[1].logits == pytest.approx(alone, abs=1e-4)
 
 
+@pytest.mark.parametrize("room", [1, 150, 400])
+def test_a_storys_readings_may_span_passes(system, monkeypatch, room):
+    rows = [{"id": "", "story": [text], "endings": POOL} for text in (STORIES[2], STORIES[3], STORIES[2])]
+    whole = np.array([found.logits for found in system.judge(rows)])
+    monkeypatch.setitem(prose_diffnet.PASS_TOKENS, "cpu", room)
+    monkeypatch.setitem(prose_diffnet.BLOCK_TOKENS, "cpu", 100)
+    assert np.array([found.logits for found in system.judge(rows)]) == pytest.approx(whole, abs=1e-4)
+
+
 @given(
     row=st.sampled_from([row for row in TRAIN if row["endings"][0].endswith(".") and '"' not in row["endings"][0]]),
     form=st.sampled_from(FORMS),
