@@ -6,10 +6,11 @@ from typing import Any
 from result_files import RESULTS, read, table
 from speed_tables import processor
 
+from hf_diffnet.reproduction.summary import describe_difference
 from hf_diffnet.storage.card import model_card, rebuild_command
 from hf_diffnet.storage.folder import BUILTIN, MODEL_ID, SCORES, read_json
 
-BASELINES = {"Stock encoder": "nli"}
+BASELINES = {"Stock encoder": "nli", "GPT-2's PMI": "gpt2"}
 FIGURES = {
     "passages own_fits": "WritingPrompts: the author's next words fit",
     "passages other_fits": "Another story's words fit",
@@ -22,6 +23,7 @@ FIGURES = {
     "chapters names_the_fact": "That report names the right sentence",
     "chapters good_has_conflict": "The good paragraph gets a conflict",
     "far_facts beats_contradiction": "It beats the twin with five other chapters after the fact",
+    "first_line beats_contradiction": "It beats the twin with the fact in the first line of 15,000 words",
     "cohesentia auc": "CoheSentia: area under the ROC curve",
     "cloze accuracy": "Story Cloze v1.0 test: the right ending wins",
     "cloze first_among_junk": "It is first with five junk candidates added",
@@ -78,6 +80,22 @@ def ranker_details() -> str:
     ) + table(["An author's next words that fit, %", *(f"After {size}" for size in ("1 sentence", 5, 50))], lines)
 
 
+def ranker_adapted() -> str:
+    found = read("ranker/adapt.json")["figures"]
+
+    def line(name: str) -> list[str]:
+        shares = (f"{100 * found[when][name]['share']:.1f}" for when in ("before", "after"))
+        title = FIGURES[f"passages {name}"].replace("WritingPrompts: the", "The")
+        return [title, *shares, describe_difference(found["changes"][name])]
+
+    conclusive = sum(change["verdict"] != "inconclusive" for change in found["changes"].values())
+    return (
+        f"One seed was trained on the first {found['words']:,} words of Wodehouse's *Piccadilly Jim*, and scored on "
+        f"{found['after']['own_fits']['n']} passages of the rest. "
+        f"Of these changes, {conclusive or 'none'} is conclusive.\n\n"
+    ) + table(["%", "Before", "After", "Change"], map(line, ("own_fits", "other_fits", "beats_later", "beats_other")))
+
+
 def ranker_speed() -> str:
     timed, scale = read("speed/score-ranker.json"), read("ranker/scale.json")["figures"]
 
@@ -119,4 +137,4 @@ def builtin_card() -> str:
     return card.replace(" and publishes it", "").replace("---\n", "---\nlicense: cc-by-sa-4.0\n", 1)
 
 
-BLOCKS = (ranker_figures, ranker_headline, ranker_details, ranker_speed)
+BLOCKS = (ranker_figures, ranker_headline, ranker_details, ranker_adapted, ranker_speed)
