@@ -84,6 +84,7 @@ class LSTMLanguageModel(LanguageModel):
         self.lstm = nn.LSTM(size, size, batch_first=True)
         self.dropout = nn.Dropout(dropout)
         self.output = nn.Linear(size, len(words))
+        self.chances: Tensor | None = None  # for each word, that a training step on a CPU scores it
 
     def look_up(self, words: Sequence[str]) -> list[int]:
         return [self.word_ids.get(word, self.word_ids[UNKNOWN_WORD]) for word in words]
@@ -91,11 +92,9 @@ class LSTMLanguageModel(LanguageModel):
     def token_ids(self, text: str, follows_text: bool = False) -> list[int]:
         return self.look_up(lower_words(text, self.authors_code))
 
-    def last_logits(self, ids: Tensor, count: int) -> Tensor:
-        """The logits (rows, count, vocabulary) after each of the last `count` tokens."""
+    def _states(self, ids: Tensor) -> Tensor:
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):  # as in `BiLSTMEncoder`
-            states, _ = self.lstm(self.dropout(self.embedding(ids)))
-        return self.output(self.dropout(states[:, -count:]))
+            return self.dropout(self.lstm(self.dropout(self.embedding(ids)))[0])
 
     @torch.no_grad()
     def _log_probabilities(self, queries: Sequence[Query]) -> list[np.ndarray]:
@@ -105,7 +104,7 @@ class LSTMLanguageModel(LanguageModel):
             # Padding follows the text, so a causal model never sees it.
             targets = padded([[IGNORED_LABEL] * (len(ids) - n - 1) + ids[-n:] for ids, n in batch], IGNORED_LABEL)
             count = targets.shape[1] - min(len(ids) - n - 1 for ids, n in batch)
-            logits = self.last_logits(padded([ids[:-1] for ids, _ in batch]).to(device), count).float()
+            logits = self.output(self._states(padded([ids[:-1] for ids, _ in batch]).to(device))[:, -count:]).float()
             losses = functional.cross_entropy(
                 logits.flatten(0, 1), targets[:, -count:].flatten().to(device), reduction="none"
             )
@@ -115,9 +114,16 @@ class LSTMLanguageModel(LanguageModel):
         return in_batches(queries, lambda query: (1, len(query[0])), run, tokens)
 
     def forward(self, input_ids: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        logits = self.last_logits(input_ids, input_ids.shape[1])
+        weight, bias, real = self.output.weight, self.output.bias, labels != IGNORED_LABEL
+        if self.training and self.chances is not None and labels.is_cpu:
+            # The batch's own words, and a sample of the others, each of which stands in for those like it.
+            chances = self.chances.index_fill(0, labels[real], 1)
+            drawn = (torch.rand_like(chances) < chances).nonzero()[:, 0]
+            weight, bias = weight.index_select(0, drawn), (bias - chances.log())[drawn]
+            labels = torch.where(real, torch.searchsorted(drawn, labels), labels)
+        logits = functional.linear(self._states(input_ids), weight, bias)
         total = functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
-        return {"loss": total / (labels != IGNORED_LABEL).sum().clamp_min(1)}
+        return {"loss": total / real.sum().clamp_min(1)}
 
     def save(self, folder: Path) -> None:
         settings = {"size": self.lstm.hidden_size, "words": list(self.word_ids), "authors_code": self.authors_code}

@@ -118,6 +118,7 @@ class LanguageModelRecipe(LoopRecipe, UWRecipe):
     corpus_validation_fraction: Fraction = 0.02
     lstm_size: Positive = 512
     min_count: Positive = 3
+    sampled_words: Count = 0
     dropout: Fraction = 0.4
 
 

@@ -46,6 +46,9 @@ def _fit_lstm(recipe: LanguageModelRecipe, job: Job, corpus: Sequence[Story]) ->
     torch.manual_seed(recipe.seed)
     words = list(dict.fromkeys([START, UNKNOWN_WORD, *common]))
     model = LSTMLanguageModel(words, recipe.lstm_size, recipe.dropout, recipe.authors_code)
+    if 0 < recipe.sampled_words < len(words):
+        shares = torch.tensor([counts[word] + 1.0 for word in words]).sqrt()
+        model.chances = (recipe.sampled_words * shares / shares.sum()).clamp_max(1)
     stories, held_out = ([[model.start_id, *model.look_up(words)] for words in part] for part in texts)
     if (longest := max(map(len, stories + held_out))) > model.max_length:
         raise DataError(f"A story in {recipe.corpus} has {longest - 1:,} words. The limit is {model.max_length - 1:,}.")

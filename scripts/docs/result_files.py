@@ -8,6 +8,7 @@ from typing import Any
 
 from hf_diffnet.analysis.probes import FULL
 from hf_diffnet.recipes import publishable
+from hf_diffnet.recipes.keys import LSTM
 from hf_diffnet.reproduction.records import RunRecord, earned, matching, right_probabilities
 from hf_diffnet.reproduction.runs import recipe_of, run_of
 from hf_diffnet.reproduction.summary import describe_difference
@@ -31,6 +32,7 @@ def records(paper_table: str, name: str, probe: str = FULL, retrained: bool = Fa
         identity["probe_stories"] = None if retrained else PROBE_STORIES.get(name)
     place = run_of(paper_table, name, 0, probe, retrained).place
     free = ("seed", "vectors", *["split_seed"] * ROWS[name].over_splits)
+    free += ("epochs", "sampled_words") * (identity.get("language_model", LSTM) != LSTM)  # only an LSTM is trained
     return matching(RESULTS / "runs" / place, {k: v for k, v in identity.items() if k not in free})
 
 

@@ -10,7 +10,7 @@ import transformers
 from tiny_models import KINDS, ROWS, TEST, TRAIN
 
 from hf_diffnet import DiffNetError, evaluate_model, load_examples, load_model, load_recipe, train
-from hf_diffnet.baselines.language_models import load_language_model
+from hf_diffnet.baselines.language_models import LSTMLanguageModel, load_language_model
 from hf_diffnet.modeling.transformer_diffnet import TransformerEncoder
 from hf_diffnet.systems.ensemble import vote
 from hf_diffnet.training import vectors
@@ -126,8 +126,21 @@ def test_a_causal_models_scores_are_its_own_log_probabilities(tiny, tmp_path):
 def test_the_lstms_scores_follow_the_chain_rule(tiny):
     model = load_language_model(tiny.trained("lm"))
     ids = [model.start_id, *model.token_ids("He ran. He sat.")]
-    steps = [model.last_logits(torch.tensor([ids[:at]]), 1)[0, 0].log_softmax(0)[ids[at]].item() for at in (4, 5, 6)]
+    states = [model.lstm(model.embedding(torch.tensor(ids[:at])))[0][-1] for at in (4, 5, 6)]
+    steps = [model.output(state).log_softmax(0)[word].item() for state, word in zip(states, ids[4:], strict=True)]
     assert model.features(load_examples(ROWS))[0][1][1, 0] == pytest.approx(sum(steps), abs=1e-4)
+
+
+def test_sampled_words_estimate_the_whole_vocabularys_loss_and_only_in_training():
+    torch.manual_seed(0)
+    model = LSTMLanguageModel(["<s>", "<unk>", *map(str, range(2000))], 8)
+    ids, labels = torch.randint(2000, (2, 3, 5))
+    labels[0, 3:] = -100
+    exact = model(ids, labels)["loss"].item()
+    model.chances = torch.linspace(0.02, 0.3, 2002)
+    sampled = [model(ids, labels)["loss"].item() for _ in range(100)]
+    assert len(set(sampled)) > 90 and np.mean(sampled) == pytest.approx(exact, abs=0.02)
+    assert model.eval()(ids, labels)["loss"].item() == pytest.approx(exact)
 
 
 @pytest.mark.parametrize(("authors_code", "words"), [(True, 2), (False, 3)])
