@@ -24,8 +24,9 @@ from .check_report import CheckReport
 
 # In words. Near the start, where reading is cheap, a passage is at most this share of what came before it.
 PASSAGE, PASSAGE_SHARE, RECENT, RECALLED = 30, 0.12, 140, 90
-# Faults are rarer in a story than among the candidates that calibrate a model, so their odds are divided by these.
-RARITY = {"conflict": 2.2, "misfit": 40.0}
+# A fault's odds are divided by these. A misfit is rarer in a story than among the candidates that calibrate a model,
+# and a conflict that two readings agree on is likelier than the less sure one says.
+RARITY = {"conflict": 0.3, "misfit": 40.0}
 REPEAT_WORDS, REPEAT_LIKENESS = 7, 0.85
 ROWS_AT_A_TIME = 16
 NEEDS_FIT = "A check needs a model that has a fit, such as builtin:ranker."
@@ -47,8 +48,12 @@ class Passage(NamedTuple):
     context: list[int]
 
 
-def _lowered(probability: float, rarity: float) -> float:
+def _weighed(probability: float, rarity: float) -> float:
     return probability / (probability + (1 - probability) * rarity)
+
+
+def _suspect(found: Prediction) -> Conflict | None:
+    return (found.suspects or found.conflicts)[0]
 
 
 class Checking:
@@ -100,16 +105,21 @@ class Checking:
         middle = " ".join(self.texts[at] for at in among).rfind(quoted) + len(quoted) // 2
         return among[int(np.searchsorted(np.cumsum([len(self.texts[at]) + 1 for at in among]), middle, "right"))]
 
-    def _conflict(self, passage: Passage, conflict: Conflict) -> Finding:
-        own, earlier = self._holder(conflict["text"], passage.own), self._holder(conflict["earlier"], passage.context)
-        # The less there is to contradict, the fewer false alarms there are to allow for.
+    def _conflict(self, passage: Passage, conflict: Conflict, judge: Judge) -> Finding | None:
+        """The two sentences must also conflict when they are read alone, as most false alarms don't."""
+        # The less else the first reading saw, the less the second adds to it.
         rarity = RARITY["conflict"] ** min(1, sum(len(self.words[at]) for at in passage.context) / RECENT)
-        return self._finding("conflict", own, _lowered(conflict["probability"], rarity), earlier)
+        if _weighed(conflict["probability"], rarity) < 0.5:
+            return None
+        own, earlier = self._holder(conflict["text"], passage.own), self._holder(conflict["earlier"], passage.context)
+        again = _suspect(judge([self._row(Passage(range(own, own + 1), [earlier]))])[0])
+        probability = _weighed(min(conflict["probability"], again["probability"]), rarity) if again else 0
+        return self._finding("conflict", own, probability, earlier) if probability >= 0.5 else None
 
     def _fault(self, passage: Passage, fit: float | None, conflict: Conflict | None, judge: Judge) -> Finding | None:
-        if conflict and (finding := self._conflict(passage, conflict))["probability"] >= 0.5:
+        if conflict and (finding := self._conflict(passage, conflict, judge)):
             return finding
-        if fit is None or (probability := _lowered(1 - fit, RARITY["misfit"])) < 0.5:
+        if fit is None or (probability := _weighed(1 - fit, RARITY["misfit"])) < 0.5:
             return None
         alone = judge(list(map(self._row, self._one_by_one(passage)))) if len(passage.own) > 1 else []
         return self._finding("misfit", passage.own[np.argmin([one.logits[0] for one in alone] or [0])], probability)
@@ -132,7 +142,7 @@ class Checking:
                     if (fit := self._fit(passage, found)) is not None:
                         fits.append(fit)
                         sizes.append(1 + sum(len(self.words[at]) for at in passage.own))
-                    finding, repeats = self._fault(passage, fit, found.conflicts[0], judge), self._repeats(passage)
+                    finding, repeats = self._fault(passage, fit, _suspect(found), judge), self._repeats(passage)
                     # A sentence has one finding. A repeat is plain to see, so it stands in place of the model's.
                     findings |= {one["start"]: one for one in filter(None, [finding, *repeats])}
                     cut += found.cut

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from transformers import Pipeline
 
-from .readings_diffnet import conflicts
+from .readings_diffnet import conflicts, likely
 
 # Equal endings can differ in the last bits of a float32. The library's `statistics.winners` allows the same.
 TIE_TOLERANCE = 1e-5
@@ -74,7 +74,7 @@ class StoryClozePipeline(Pipeline):
                 answer["fit"] = (line[0] * logits + line[1]).sigmoid().tolist()
             if "conflict_logits" in outputs:
                 found = torch.column_stack([outputs["conflict_logits"][at], outputs["conflict_sentences"][at]])
-                answer["conflicts"] = conflicts(item["story"], endings, found.tolist())
+                answer["conflicts"] = likely(conflicts(item["story"], endings, found.tolist()))
             answers.append(answer | {name: True for name, is_so in (("tie", len(best) > 1), ("cut", cut)) if is_so})
         return answers
 

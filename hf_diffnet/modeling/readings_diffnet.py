@@ -44,16 +44,18 @@ def candidate_sentences(candidate: str) -> list[str]:
 
 
 def conflicts(story: str | Sequence[str], candidates: Sequence[str], outputs: Any) -> list[Conflict | None]:
-    """Those that are more likely than not. `outputs` has each candidate's log-odds, and its two sentences' numbers."""
+    """Each candidate's likeliest. `outputs` has its log-odds, and its two sentences' numbers."""
     sentences, found = prose_sentences(story), list[Conflict | None]()
     for candidate, (log_odds, own, earlier) in zip(candidates, outputs, strict=False):
         probability = float(np.exp(-np.logaddexp(0, -log_odds)))
         texts = candidate_sentences(candidate)[int(own) - 1 :]
-        likely = probability >= MIN_CONFLICT and earlier and texts
-        found.append(
-            Conflict(text=texts[0], earlier=sentences[int(earlier) - 1], probability=probability) if likely else None
-        )
+        source = sentences[int(earlier) - 1] if earlier and texts else None
+        found.append(None if source is None else Conflict(text=texts[0], earlier=source, probability=probability))
     return found
+
+
+def likely(found: Sequence[Conflict | None]) -> list[Conflict | None]:
+    return [one if one and one["probability"] >= MIN_CONFLICT else None for one in found]
 
 
 def _size(parts: Sequence[Part]) -> int:

@@ -16,7 +16,7 @@ from ..data.problems import quote
 from ..data.sources import Data, one_or_more, stream_rows
 from ..errors import DataError, DiffNetError, ModelError
 from ..files import StrPath
-from ..modeling.readings_diffnet import Conflict
+from ..modeling.readings_diffnet import Conflict, likely
 from ..modeling.rows_diffnet import cut_message
 from ..statistics import softmax, winners
 from .batches import Cache, uncached
@@ -48,12 +48,14 @@ class Prediction:
         cut: Whether the ending, or its story, was too long for the model and lost a part.
         fit: The probability that the ending is a sensible continuation, or None if the system can't say.
         conflicts: The ending's conflict with the story, or None if the system found none.
+        suspects: Its likeliest conflict, however unlikely, at which `check` takes a second look.
     """
 
     logits: np.ndarray
     cut: list[bool]
     fit: list[float] | None
     conflicts: list[Conflict | None]
+    suspects: Sequence[Conflict | None] = ()
 
     @cached_property
     def scores(self) -> list[float]:
@@ -130,7 +132,8 @@ class System:
         """A `Prediction` from one row's logits, with the fits that `fit_line` gives them."""
         values = np.asarray(logits, dtype=np.float64)
         fit = np.exp(-np.logaddexp(0, -np.polyval(self.fit_line, values))).tolist() if self.fit_line else None
-        return Prediction(values, np.broadcast_to(cut, len(values)).tolist(), fit, conflicts or [None] * len(values))
+        conflicts = conflicts or [None] * len(values)
+        return Prediction(values, np.broadcast_to(cut, len(values)).tolist(), fit, likely(conflicts), conflicts)
 
     def judged(self, examples: Iterable[Example]) -> Iterator[tuple[Example, Prediction]]:
         """Any number of checked examples, each with its `Prediction`, holding only a chunk in memory."""

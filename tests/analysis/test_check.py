@@ -40,9 +40,19 @@ def test_each_fault_is_found_in_its_own_sentence_however_far_back_its_source_is(
     assert found(FACT, *FILLER[:between], JUNK, *FILLER[between : between + after]) == [("misfit", JUNK, None)]
 
 
-def test_a_conflict_is_doubted_more_after_more_text():
-    near, far = (check(" ".join([FACT, *FILLER[:n], SLIP]), Reader()).findings[0]["probability"] for n in (0, 99))
-    assert 0.9 > near > far == pytest.approx(9 / (9 + checking.RARITY["conflict"]))
+@pytest.mark.parametrize(
+    ("between", "in_story", "alone", "expected"),
+    [(99, 0.4, 0.9, 0.69), (99, 0.9, 0.4, 0.69), (99, 0.9, 0.2, None), (99, 0.2, 0.9, None), (1, 0.4, 0.4, None)],
+)
+def test_a_conflict_must_hold_in_its_story_and_between_its_two_sentences_alone(between, in_story, alone, expected):
+    class Unsure(Reader):
+        def _one(self, story, text):
+            conflict = {"text": SLIP, "earlier": FACT, "probability": alone if story == [FACT] else in_story}
+            return self.prediction([0], conflicts=[conflict if SLIP in text else None])
+
+    findings = check(" ".join([FACT, *FILLER[:between], SLIP]), Unsure()).findings
+    assert [round(one["probability"], 2) for one in findings] == [expected] * bool(expected)
+    assert (Unsure().rank([FACT, "Hm."], [SLIP])[0]["conflict"] is None) == (in_story < 0.5)
 
 
 def test_a_new_scene_need_not_follow_on_but_must_keep_to_the_facts():
@@ -81,7 +91,7 @@ def test_the_command_reads_like_a_linter_and_can_gate(cli, tmp_path, monkeypatch
     status, out, _ = cli("check", "a.md", "--fail-on", "repeat,misfit")
     assert (status, out.splitlines()[:2]) == (
         0,
-        [f"a.md:5: conflict (90%): {SLIP}", f"    It contradicts a.md:3: {FACT}"],
+        [f"a.md:5: conflict (91%): {SLIP}", f"    It contradicts a.md:3: {FACT}"],
     )
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(b"He ran. He fell."))))
     status, out, _ = cli("check", "a.md", "-", "--json", "--fail-on", "any", "--output", "both.html")
