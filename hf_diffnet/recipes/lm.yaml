@@ -1,7 +1,8 @@
 # Ranks by log p(ending | story), under the UW system's LSTM or `--set language_model=` any causal model.
 system: lm
 authors_code: true
-epochs: 3
+sampled_words: 1500
+epochs: 4
 patience: 1
 batch_size: 32
 learning_rate: 0.001

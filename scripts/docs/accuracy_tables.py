@@ -10,7 +10,7 @@ from result_files import interval, minutes, over_seeds, read, records, table, ti
 from hf_diffnet.analysis.probes import probe_title
 from hf_diffnet.reproduction.records import earned, right_probabilities
 from hf_diffnet.reproduction.summary import describe_difference, summarise_table
-from hf_diffnet.reproduction.tables import PROBES, PUBLISHED_PROBES, TABLES
+from hf_diffnet.reproduction.tables import PROBES, PUBLISHED_PROBES, ROWS, TABLES
 
 LANGUAGES = {"es": "Spanish", "eu": "Basque", "zh": "Chinese"}
 
@@ -29,6 +29,12 @@ def published(*names: str) -> str:
     lines = {line["row"]: line for name in names for line in _lines(name)}.values()
     cells = [[line["title"], line["published"] or "", _ours(line)] for line in lines]
     return table(["System", "Published", "Ours"], cells)
+
+
+def best_epoch() -> str:
+    runs = read("best_epoch.json")["test_accuracies_by_seed_and_epoch"]
+    peaks = [100 * max(run) for run in runs]
+    return f"On test, {len(runs)} runs of {len(runs[0])} epochs peak at {min(peaks):.1f} to {max(peaks):.1f}."
 
 
 def ablations() -> str:
@@ -81,7 +87,8 @@ def recipes(*names: str) -> str:
         (line,) = summarise_table(home, [name], partial(records, home))["rows"]
         ours = "not run" if line["mean"] is None else f"{100 * line['mean']:.1f}"
         ours += f" ± {100 * line['spread']:.1f}" if line.get("spread") else ""
-        timed = f"{taken:.1f}" if (taken := minutes(name)) else ""
+        taken = sum(minutes(part) or 0 for part in (name, ROWS[name].language_model_of) if part)
+        timed = f"{taken:.1f}" if taken else ""
         lines.append([f"`{line['row']}`", ours, line["seeds"] or "", timed, line["published"] or ""])
     return table(["Recipe", "Accuracy, %", "Seeds", "Minutes to train", "Published"], lines)
 
@@ -122,6 +129,7 @@ def languages(name: str) -> str:
 
 BLOCKS = (
     published,
+    best_epoch,
     ablations,
     difference,
     probes,
