@@ -1,5 +1,6 @@
 """The docs' tables of speed and memory, and of what the speed costs in accuracy."""
 
+from statistics import median
 from typing import Any
 
 from result_files import difference_of_runs, read, records, table
@@ -72,6 +73,18 @@ def first_answer() -> str:
     return table([f"Seconds with `{found['recipe']['name']}`", "One story", f"{found['rows']:,} stories"], lines)
 
 
+def speedups() -> str:
+    def line(run: dict[str, Any]) -> list[str]:
+        ratios = sorted(off / on for on, off in zip(run["seconds"], run["without"], strict=True))
+        return [
+            run["speedup"],
+            run["work"].capitalize(),
+            f"{median(ratios):.2f}× ({ratios[0]:.2f} to {ratios[-1]:.2f})",
+        ]
+
+    return table(["Setting", "Work", "Time without it"], map(line, read("speed/speedups.json")["runs"]))
+
+
 def reading() -> str:
     runs = read("reading.json")["runs"]
     rows = max(run["rows"] for run in runs)
@@ -91,4 +104,4 @@ def xla() -> str:
     return f"On `torch_xla`'s CPU device, tiny models compile {first} times in the first epoch and {later} times later."
 
 
-BLOCKS = (training, scoring, peer, precisions, first_answer, reading, xla)
+BLOCKS = (training, scoring, peer, precisions, first_answer, speedups, reading, xla)
