@@ -1,6 +1,6 @@
 """Scoring rows in batches of like length, and keeping the outputs of a frozen network."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,7 +32,6 @@ def in_batches(
     shape: Callable[[Item], tuple[int, int]],
     run: Callable[[list[Item]], Iterable[Any]],
     tokens: int,
-    mapper: Callable[..., Iterator[Iterable[Any]]] = map,
 ) -> list[Any]:
     """`run`'s result for each row, in the rows' order. `shape` gives a row's number of sequences and their length."""
     shapes = [shape(row) for row in rows]
@@ -44,11 +43,9 @@ def in_batches(
         else:
             batches.append([index])
     results: list[Any] = [None] * len(rows)
-    found = mapper(run, [[rows[index] for index in batch] for batch in batches])
-    shown = tqdm(found, "Batches", len(batches), leave=False, delay=20, mininterval=1)  # for a slow model only
     try:
-        for batch, outputs in zip(batches, shown, strict=True):
-            for index, result in zip(batch, outputs, strict=True):
+        for batch in tqdm(batches, "Batches", leave=False, delay=20, mininterval=1):  # a bar for a slow model only
+            for index, result in zip(batch, run([rows[index] for index in batch]), strict=True):
                 results[index] = result
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):

@@ -16,7 +16,7 @@ from ..modeling.processing_diffnet import DiffNetProcessor
 from ..modeling.rows_diffnet import Row
 from .batches import batch_tokens, in_batches
 from .encoded import EncodedSystem, row_shape
-from .threads import can_share_threads, input_device, scoring_with, side_by_side
+from .threads import input_device, scoring_with
 
 TPU_BATCH_ROWS = 32
 _TRANSFORMER_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
@@ -74,8 +74,6 @@ class DiffNetSystem(EncodedSystem):
         # Offloading brings a layer's weights in for each call, and one thread would take them from under the other.
         offloaded = any(weight.is_meta for weight in self.model.parameters())
         with scoring_with(self.model, shared=not offloaded):
-            if can_share_threads(device) and not offloaded:
-                return in_batches(rows, shape, run, batch_tokens("cpu") // 2, side_by_side)
             return in_batches(rows, shape, run, batch_tokens(device.type))
 
     def _frozen_features(self, rows: Sequence[Row]) -> list[np.ndarray]:

@@ -3,7 +3,9 @@
 The trained weights depend on the seed, and never on which thread is quicker.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier, Lock
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,11 @@ from torch.overrides import TorchFunctionMode
 from ..environment import cpu_has
 from ..modeling.deberta_diffnet import is_deberta_v3
 from ..modeling.transformer_diffnet import SHARED_LAYOUT_TYPES, TransformerEncoder
-from ..systems.threads import side_by_side
 
 HAS_AMX = cpu_has("amx_bf16")
 # Transposing this many tokens at a time stays in the processor's cache.
 BLOCK_TOKENS = 128
+_SETTING_THREADS = Lock()
 
 
 def has_own_operations(model: nn.Module, device: torch.device) -> bool:
@@ -87,6 +89,37 @@ class OwnOperations(TorchFunctionMode):
         elif func is functional.linear and HAS_AMX:
             func = self._linear
         return func(*args, **kwargs)
+
+
+def can_share_threads(device: torch.device) -> bool:
+    with _SETTING_THREADS:
+        return device.type == "cpu" and torch.get_num_threads() % 2 == 0
+
+
+def side_by_side(work: Callable[[Any], Tensor], items: Sequence[Any]) -> Iterator[Tensor]:
+    """As `map`, two items at once, each on half of torch's threads, with the caller's gradient and autocast settings.
+
+    Threads that share one batch wait for each other after every operation, and all but one sit out the small ones.
+    """
+    gradients, dtype, casts = torch.is_grad_enabled(), torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")
+    both = Barrier(2)
+
+    def start(threads: int) -> None:
+        torch.get_num_threads()  # a thread's first use of torch would undo the next line
+        torch.set_num_threads(threads)
+        both.wait()
+
+    def run(item: Item) -> Result:
+        # The threads would share autocast's copies of the weights, and a gradient's rounding would depend on the race.
+        with torch.set_grad_enabled(gradients), torch.autocast("cpu", dtype, casts, cache_enabled=False):
+            return work(item)
+
+    with ThreadPoolExecutor(2) as pool:
+        with _SETTING_THREADS:
+            threads = torch.get_num_threads()
+            list(pool.map(start, [threads // 2] * 2))
+            torch.set_num_threads(threads)  # it is also the number that any new thread starts with
+        yield from pool.map(run, items)
 
 
 def backward_in_halves(loss_of: Callable[[list[int]], Tensor], rows: list[int], weights: Collection[Tensor]) -> Tensor:

@@ -22,9 +22,8 @@ from tqdm.auto import tqdm
 from ..errors import TrainingError
 from ..modeling.tensors_diffnet import IGNORED_LABEL
 from ..recipes.keys import LoopRecipe
-from ..systems.threads import can_share_threads
 from .checkpoints import Progress, Tensors, list_checkpoints, load_checkpoint, save_checkpoint
-from .cpu_speedups import OwnOperations, backward_in_halves, draw_seed, has_own_operations
+from .cpu_speedups import OwnOperations, backward_in_halves, can_share_threads, draw_seed, has_own_operations
 from .devices import Autocast
 
 # Rows are sorted by length within pools of this many batches: little padding, yet new batches in every epoch.

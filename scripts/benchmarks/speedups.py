@@ -32,7 +32,6 @@ SPEEDUPS: list[tuple[str, str, dict[str, Any]]] = [
     ("Keeping freed memory", TRAINING, {"cli.process._KEEP_MEMORY": {}}),
     ("Huge pages", TRAINING, {"THP_MEM_ALLOC_ENABLE": "0"}),
     ("Huge pages", SCORING, {"THP_MEM_ALLOC_ENABLE": "0"}),
-    ("Batches side by side", SCORING, {"systems.diffnet.can_share_threads": lambda _: False}),
     ("oneDNN, where it is faster", SCORING, {"modeling.onednn_diffnet.onednn_is_faster": lambda: False}),
     ("Sleeping sooner", BUSY, {"GOMP_SPINCOUNT": "300000"}),
     ("Collecting garbage seldom", STARTING, {"cli.process.gc.set_threshold": lambda _: None}),
