@@ -109,7 +109,7 @@ def side_by_side(work: Callable[[Any], Tensor], items: Sequence[Any]) -> Iterato
         torch.set_num_threads(threads)
         both.wait()
 
-    def run(item: Item) -> Result:
+    def run(item: Any) -> Tensor:
         # The threads would share autocast's copies of the weights, and a gradient's rounding would depend on the race.
         with torch.set_grad_enabled(gradients), torch.autocast("cpu", dtype, casts, cache_enabled=False):
             return work(item)
