@@ -107,13 +107,15 @@ class Checking:
 
     def _conflict(self, passage: Passage, conflict: Conflict, judge: Judge) -> Finding | None:
         """The two sentences must also conflict when they are read alone, as most false alarms don't."""
-        # The less else the first reading saw, the less the second adds to it.
-        rarity = RARITY["conflict"] ** min(1, sum(len(self.words[at]) for at in passage.context) / RECENT)
-        if _weighed(conflict["probability"], rarity) < 0.5:
+        # The less else the first reading saw, the less the second counts.
+        weight = min(1, sum(len(self.words[at]) for at in passage.context) / RECENT)
+        first, rarity = conflict["probability"], RARITY["conflict"] ** weight
+        if _weighed(first, rarity) < 0.5:
             return None
         own, earlier = self._holder(conflict["text"], passage.own), self._holder(conflict["earlier"], passage.context)
         again = _suspect(judge([self._row(Passage(range(own, own + 1), [earlier]))])[0])
-        probability = _weighed(min(conflict["probability"], again["probability"]), rarity) if again else 0
+        least = min(first, again["probability"]) if again else 0
+        probability = _weighed(first ** (1 - weight) * least**weight, rarity)
         return self._finding("conflict", own, probability, earlier) if probability >= 0.5 else None
 
     def _fault(self, passage: Passage, fit: float | None, conflict: Conflict | None, judge: Judge) -> Finding | None:

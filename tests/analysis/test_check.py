@@ -42,7 +42,8 @@ def test_each_fault_is_found_in_its_own_sentence_however_far_back_its_source_is(
 
 @pytest.mark.parametrize(
     ("between", "in_story", "alone", "expected"),
-    [(99, 0.4, 0.9, 0.69), (99, 0.9, 0.4, 0.69), (99, 0.9, 0.2, None), (99, 0.2, 0.9, None), (1, 0.4, 0.4, None)],
+    [(99, 0.4, 0.9, 0.69), (99, 0.9, 0.4, 0.69), (99, 0.9, 0.2, None), (99, 0.2, 0.9, None), (1, 0.4, 0.4, None)]
+    + [(1, 0.7, 0.2, 0.65)],
 )
 def test_a_conflict_must_hold_in_its_story_and_between_its_two_sentences_alone(between, in_story, alone, expected):
     class Unsure(Reader):
