@@ -119,6 +119,8 @@ class _Encoder:
             sizes = [*map(len, parts), -sum(map(len, parts)) % SIZE_STEP]
             states = torch.cat([*parts, spare := parts[0][:1].expand(sizes[-1], -1).detach()])
         states = states.to(self.positions[0][0].dtype)
+        # Only the last story can have readings in a later pass.
+        finished = [block for block in blocks if block.is_story][:-1]
         for depth, layer in enumerate(self.model.encoder.layer):
             own = layer.attention.self
             projected = own.query_proj(states) * self.scale, own.key_proj(states), own.value_proj(states)
@@ -127,8 +129,8 @@ class _Encoder:
             else:
                 split = zip(blocks, *(whole.split(sizes) for whole in projected), strict=False)
                 context = torch.cat([*(self._attend(depth, *one) for one in split), spare.to(states.dtype)])
-                for story in [block for block in blocks if block.is_story][:-1]:
-                    story.memory.clear()  # only the last story can have readings in a later pass
+                for story in finished:
+                    story.memory.clear()
             attended = layer.attention.output(context, states)
             states = layer.output(layer.intermediate(attended), attended)
         for block, last in zip(blocks, [states] if sizes is None else states.split(sizes), strict=False):

@@ -49,8 +49,10 @@ def conflicts(story: str | Sequence[str], candidates: Sequence[str], outputs: An
     for candidate, (log_odds, own, earlier) in zip(candidates, outputs, strict=False):
         probability = float(np.exp(-np.logaddexp(0, -log_odds)))
         texts = candidate_sentences(candidate)[int(own) - 1 :]
-        source = sentences[int(earlier) - 1] if earlier and texts else None
-        found.append(None if source is None else Conflict(text=texts[0], earlier=source, probability=probability))
+        if earlier and texts:
+            found.append(Conflict(text=texts[0], earlier=sentences[int(earlier) - 1], probability=probability))
+        else:
+            found.append(None)
     return found
 
 

@@ -65,10 +65,10 @@ class Lane:
 
 
 def _joined(parts: list[Prediction]) -> Prediction:
-    cut, fit, *conflicts = (
+    cut, fit, conflicts, suspects = (
         list(chain(*(getattr(part, name) or () for part in parts))) for name in ("cut", "fit", "conflicts", "suspects")
     )
-    return Prediction(np.concatenate([part.logits for part in parts]), cut, fit or None, *conflicts)
+    return Prediction(np.concatenate([part.logits for part in parts]), cut, fit or None, conflicts, suspects)
 
 
 class Turns(System):

@@ -38,7 +38,8 @@ from hf_diffnet.training.junk import KINDS, Junk
 
 JUNK_IN_A_ROW = 5
 OTHER_CHAPTERS = 5
-AUTHOR, *OTHER_AUTHORS = sets.BOOKS["choosing"][0], *sets.BOOKS["reporting"], sets.BOOKS["choosing"][1]
+AUTHOR = sets.BOOKS["choosing"][0]
+OTHER_AUTHORS = (*sets.BOOKS["reporting"], sets.BOOKS["choosing"][1])
 
 Options = argparse.Namespace
 Outcomes = Mapping[str, Sequence[bool]]

@@ -97,7 +97,8 @@ def ranker_adapted() -> str:
 
 
 def ranker_speed() -> str:
-    timed, scale = read("speed/score-ranker.json"), read("ranker/scale.json")["figures"]
+    timed, scaled = read("speed/score-ranker.json"), read("ranker/scale.json")
+    scale = scaled["figures"]
 
     def line(precision: str) -> list[str]:
         ours, theirs = (
@@ -116,7 +117,7 @@ def ranker_speed() -> str:
         f"\n\n`make check-speed` takes the median of {timed['rounds']} rounds, with the same encoder, on two cores of "
         f"an {processor(timed['hardware'])}. A story of {scale['words']:,} words with {scale['candidates']} candidates "
         f"takes {scale['seconds']:.0f} seconds and {scale['peak_memory_gb']:.1f} GB in fp32, "
-        f"on an {processor(read('ranker/scale.json')['hardware'])}."
+        f"on an {processor(scaled['hardware'])}."
     )
 
 
