@@ -63,6 +63,7 @@ def _results(scores: Mapping[str, Any]) -> list[dict[str, Any]]:
 def model_card(scores: Mapping[str, Any]) -> ModelCard:
     recipe, results = scores["recipe"], _results(scores)
     exported = scores.get("export")
+    summary = _SUMMARIES["ranker" if recipe.get("fit_loss_weight") else recipe["system"]]
     is_diffnet = recipe["system"] in ("transformer", "bilstm") and not exported and not recipe.get("adapter_only")
     index = [
         EvalResult(
@@ -98,7 +99,7 @@ def model_card(scores: Mapping[str, Any]) -> ModelCard:
         template_path=str(TEMPLATE),
         scores=scores,
         results=results,
-        summary=_SUMMARIES["ranker" if recipe.get("fit_loss_weight") else recipe["system"]],
+        summary=summary.replace("Diff-Net", "A plain head") if recipe.get("head") == "linear" else summary,
         is_diffnet=is_diffnet,
         exported=exported,
         model_id=MODEL_ID,

@@ -112,6 +112,12 @@ def test_a_card_has_a_usage_example_that_runs_and_no_local_path(tiny, kind, caps
     assert str(tiny.root) not in text and "cui2020" in text and "schwartz2017" in text and "odel-written" in text
 
 
+@pytest.mark.parametrize(("head", "name"), [("diffnet", "Diff-Net"), ("linear", "A plain head")])
+def test_a_card_names_the_head_that_the_model_has(tiny, tmp_path, head, name):
+    train(tiny.recipe("transformer", head=head), train=TRAIN[:20], output_dir=tmp_path)
+    assert f"two or more. {name} on a fine-tuned transformer" in (tmp_path / "README.md").read_text()
+
+
 def test_a_language_models_card_names_its_corpus(tiny):
     assert "\n- corpus: sample:train, 120 stories. " in (tiny.trained("lm") / "README.md").read_text()
 
