@@ -71,7 +71,7 @@ _ROWS = [
     Entry("style-lm-gpt2", "Style and GPT-2", "style-lm", 10, GPT2 | OUR_C_VALUES, one_seed=True),
     *_with_variants("fast", 5, 8),
     *_with_variants("base", 10, 17, against="fast"),
-    Entry("best", "`best`", "best", 45, against="base"),
+    Entry("best", "`best`", "best", 35, against="base"),
 ]
 ROWS = {row.name: row for row in _ROWS}
 
