@@ -11,4 +11,3 @@ batch_size: 8
 learning_rate: 4.0e-4
 warmup: 0.05
 keep_checkpoints: 1
-checkpoint_steps: 50

@@ -17,9 +17,9 @@ TEMPLATE = Path(__file__).parent / "templates" / "model_card.md.jinja"
 
 _METRICS = {"accuracy": "Accuracy", "ci_low": "Accuracy, 95% interval, low", "ci_high": "Accuracy, 95% interval, high"}
 _SUMMARIES = {
-    "transformer": "Diff-Net on a fine-tuned transformer",
+    "transformer": "{head} on a fine-tuned transformer",
     "ranker": "A transformer that judges each candidate alone, and gives its `fit`",
-    "bilstm": "Diff-Net on word vectors and BiLSTMs",
+    "bilstm": "{head} on word vectors and BiLSTMs",
     "style": "The UW style classifier, which sees only the endings",
     "lm": "A language model that ranks endings by log p(ending | story)",
     "pmi": "A language model that ranks endings by log p(ending | story) - log p(ending)",
@@ -99,7 +99,7 @@ def model_card(scores: Mapping[str, Any]) -> ModelCard:
         template_path=str(TEMPLATE),
         scores=scores,
         results=results,
-        summary=summary.replace("Diff-Net", "A plain head") if recipe.get("head") == "linear" else summary,
+        summary=summary.format(head="A plain head" if recipe.get("head") == "linear" else "Diff-Net"),
         is_diffnet=is_diffnet,
         exported=exported,
         model_id=MODEL_ID,
